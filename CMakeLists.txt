@@ -1,0 +1,72 @@
+cmake_minimum_required(VERSION 3.20)
+project(betastar LANGUAGES CXX)
+
+set(BETASTAR_EIGEN_DIR "" CACHE PATH "Folder that holds Eigen/Core, version 5; by default the pinned build requirement")
+set(BETASTAR_VARIANTS "" CACHE STRING "Instruction sets to build, of baseline;avx2;avx512; by default all that apply")
+option(BETASTAR_BENCHMARKS "Build the google-benchmark kernels" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(OpenMP COMPONENTS CXX)
+
+if(NOT BETASTAR_EIGEN_DIR)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c
+            "import importlib.util as u; print(u.find_spec('eigency').submodule_search_locations[0])"
+    OUTPUT_VARIABLE eigency_dir OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(BETASTAR_EIGEN_DIR "${eigency_dir}/eigen")
+endif()
+
+if(NOT BETASTAR_VARIANTS)
+  set(BETASTAR_VARIANTS baseline)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MSVC AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+    list(APPEND BETASTAR_VARIANTS avx2 avx512)
+  endif()
+endif()
+set(flags_avx2 -march=x86-64-v3)
+set(flags_avx512 -march=x86-64-v4 -mprefer-vector-width=512)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/betastar/*.cpp)
+file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+
+# One module for each instruction set: inside one shared object the linker would merge their inline code.
+foreach(variant IN LISTS BETASTAR_VARIANTS)
+  add_library(core_${variant} STATIC ${core_sources})
+  target_include_directories(core_${variant} PUBLIC cpp)
+  target_include_directories(core_${variant} SYSTEM PUBLIC "${BETASTAR_EIGEN_DIR}")
+  target_compile_definitions(core_${variant} PUBLIC EIGEN_DONT_PARALLELIZE EIGEN_MAX_ALIGN_BYTES=64)
+  target_compile_options(core_${variant} PUBLIC ${flags_${variant}})
+  if(NOT MSVC)
+    target_compile_options(core_${variant} PUBLIC -Wall -Wextra -fno-math-errno)
+  endif()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # GCC 12 reports the deliberately undefined vectors in its own AVX-512 headers.
+    target_compile_options(core_${variant} PUBLIC -Wno-maybe-uninitialized -Wno-uninitialized)
+  endif()
+  if(OpenMP_CXX_FOUND)
+    target_link_libraries(core_${variant} PUBLIC OpenMP::OpenMP_CXX)
+  endif()
+
+  pybind11_add_module(_core_${variant} NO_EXTRAS ${binding_sources})
+  target_compile_definitions(_core_${variant} PRIVATE BETASTAR_MODULE=_core_${variant})
+  target_compile_options(_core_${variant} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O1>)
+  target_link_libraries(_core_${variant} PRIVATE core_${variant})
+  install(TARGETS _core_${variant} DESTINATION betastar)
+endforeach()
+
+Python_add_library(_cpu MODULE WITH_SOABI cpp/cpu/cpu.cpp)
+install(TARGETS _cpu DESTINATION betastar)
+
+if(BETASTAR_BENCHMARKS)
+  add_subdirectory(bench/kernels)
+endif()

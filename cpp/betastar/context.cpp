@@ -1,0 +1,117 @@
+#include "betastar/context.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <mutex>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+#if defined(_OPENMP) && defined(__linux__)
+#include <pthread.h>
+#endif
+#if defined(__SSE2__) || defined(_M_X64)
+#include <xmmintrin.h>
+#define BETASTAR_HAS_MXCSR
+#endif
+
+namespace betastar {
+namespace {
+
+constexpr double kPollSeconds = 0.05;
+constexpr double kSmallestThreadedWork = 3e5;
+// Threads may lose this much time, net, before the call goes serial for a multiple of the loss.
+constexpr double kToleratedLoss = 1e-3;
+constexpr double kSerialSpell = 20;
+constexpr double kLargestCredit = 0.02;
+
+#if defined(_OPENMP) && defined(__linux__)
+// A forked child hangs in libgomp if it inherits a pool whose threads are gone. Both sides make a new pool on demand.
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+#endif
+
+}  // namespace
+
+int openmp_threads() {
+#ifdef _OPENMP
+  return omp_get_max_threads();
+#else
+  return 1;
+#endif
+}
+
+#ifdef BETASTAR_HAS_MXCSR
+FlushDenormals::FlushDenormals() : saved_mode_(_mm_getcsr()) { _mm_setcsr(saved_mode_ | _MM_FLUSH_ZERO_ON); }
+FlushDenormals::~FlushDenormals() { _mm_setcsr(saved_mode_); }
+#else
+FlushDenormals::FlushDenormals() = default;
+FlushDenormals::~FlushDenormals() = default;
+#endif
+
+Context::Context(int threads, Poll poll, double time_limit)
+    : threads_(std::max(threads, 1)), poll_(std::move(poll)), time_limit_(time_limit), next_poll_(kPollSeconds) {}
+
+void Context::parallel_for(Index tasks, double work, FunctionRef<void(Index, int)> task) {
+  if (threads_ > 1 && tasks > 1 && work >= kSmallestThreadedWork && elapsed() >= serial_until_) {
+    run_threaded(tasks, task);
+    checkpoint();
+    return;
+  }
+  for (Index index = 0; index < tasks; ++index) {
+    task(index, 0);
+    unpolled_work_ += work / static_cast<double>(tasks);
+    if (unpolled_work_ >= kSmallestThreadedWork) checkpoint();
+  }
+}
+
+void Context::run_threaded(Index tasks, FunctionRef<void(Index, int)> task) {
+  const int team = static_cast<int>(std::min<Index>(threads_, tasks));
+  std::atomic<Index> next_task = team;
+  std::exception_ptr failure;
+  std::mutex failure_lock;
+  Index own_tasks = 0;
+  double own_seconds = 0;
+  const double begin = elapsed();
+
+  // A loop rather than a bare region, so every worker's first task runs even if OpenMP grants fewer threads.
+#pragma omp parallel for num_threads(team) schedule(static, 1)
+  for (int worker = 0; worker < team; ++worker) {
+    const FlushDenormals flush;
+    const double started = worker == 0 ? elapsed() : 0;
+    Index done = 0;
+    try {
+      for (Index index = worker; index < tasks; index = next_task++, ++done) task(index, worker);
+    } catch (...) {
+      const std::scoped_lock guard(failure_lock);
+      failure = std::current_exception();
+      next_task = tasks;
+    }
+    if (worker == 0) {
+      own_tasks = done;
+      own_seconds = elapsed() - started;
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+
+  // When other processes hold the cores, barriers cost more than the threads save.
+  const double now = elapsed();
+  const double serial_seconds = own_seconds * static_cast<double>(tasks) / static_cast<double>(own_tasks);
+  seconds_saved_ = std::min(seconds_saved_ + serial_seconds - (now - begin), kLargestCredit);
+  if (seconds_saved_ < -kToleratedLoss) {
+    serial_until_ = now - kSerialSpell * std::max(seconds_saved_, -kLargestCredit);
+    seconds_saved_ = 0;
+  }
+}
+
+void Context::checkpoint() {
+  unpolled_work_ = 0;
+  if (!poll_ || elapsed() < next_poll_) return;
+  poll_(progress_);
+  next_poll_ = elapsed() + kPollSeconds;
+}
+
+bool Context::out_of_time() const { return time_limit_ < kInfinity && elapsed() >= time_limit_; }
+
+}  // namespace betastar
