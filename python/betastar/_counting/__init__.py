@@ -1,0 +1,18 @@
+"""From samples and time series to labelled count tables."""
+
+from .bins import Bins
+from .labels import Coded, Missing
+from .pairs import Counts, add_counts, count_pairs, tabulate
+from .series import count_windows, window_pairs
+
+__all__ = [
+    "Bins",
+    "Coded",
+    "Counts",
+    "Missing",
+    "add_counts",
+    "count_pairs",
+    "count_windows",
+    "tabulate",
+    "window_pairs",
+]

@@ -1,0 +1,127 @@
+"""Variables as integer codes with their labels, and what can be done to them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from datetime import date, time, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Missing = Literal["keep", "drop", "error"]
+Codes = NDArray[np.intp]
+
+
+class Coded(NamedTuple):
+    """A variable whose value in sample i is ``labels[codes[i]]``. Every label occurs; a missing value is None."""
+
+    codes: Codes
+    labels: Sequence[Hashable]
+
+
+def rank(keys: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
+    """Each integer's place among the distinct ones, and those in order."""
+    low, high = (int(keys.min()), int(keys.max())) if keys.size else (0, 0)
+    if high - low > 4 * keys.size + 1024 or high > np.iinfo(np.intp).max:
+        distinct, codes = np.unique(keys, return_inverse=True)
+        return codes, distinct
+    offsets = np.subtract(keys, low, dtype=np.intp) if low else keys.astype(np.intp, copy=False)
+    seen = np.zeros(high - low + 1, dtype=bool)
+    seen[offsets] = True
+    return offsets if seen.all() else (np.cumsum(seen) - 1)[offsets], np.flatnonzero(seen) + low
+
+
+def occurring(codes: NDArray[Any], labels: Sequence[Hashable]) -> Coded:
+    """The variable without the labels that no sample has."""
+    codes, used = rank(codes)
+    return Coded(codes, labels if len(used) == len(labels) else [labels[i] for i in used.tolist()])
+
+
+def tidy(codes: NDArray[Any], labels: Sequence[Hashable], *, ordered: bool = False) -> Coded:
+    """Merge equal labels and all kinds of missing value, and sort the labels unless they are `ordered` already."""
+    plain = labels if set(map(type, labels)) <= {str, int} else [_plain(label) for label in labels]
+    distinct = dict.fromkeys(plain)
+    final = list(distinct) if ordered else in_order(distinct)
+    if final != plain:
+        codes = positions(plain, final)[codes]
+    return occurring(codes, final)
+
+
+def positions(labels: Sequence[Hashable], among: Sequence[Hashable]) -> Codes:
+    place = dict(zip(among, range(len(among)), strict=True))
+    return np.fromiter(map(place.__getitem__, labels), np.intp, len(labels))
+
+
+def in_order(labels: Iterable[Any]) -> list[Hashable]:
+    """Sorted labels. Of mixed kinds, numbers come first, then text, tuples, dates, the rest, and None."""
+    labels = list(labels)
+    try:
+        return sorted(labels)
+    except TypeError:
+        return sorted(labels, key=_mixed_order)
+
+
+def _mixed_order(label: object) -> tuple[Any, ...]:
+    if isinstance(label, Real | Decimal):
+        return 0, label
+    if isinstance(label, str):
+        return 1, label
+    if isinstance(label, tuple):
+        return 2, tuple(map(_mixed_order, label))
+    if isinstance(label, bytes | date | time | timedelta | np.datetime64):
+        return 3, type(label).__name__, label if isinstance(label, bytes | timedelta) else str(label)
+    return (5,) if label is None else (4,)
+
+
+def _plain(label: Any) -> Any:
+    """The label with Python's scalars for NumPy's, and None for NaN, NaT and pandas' NA."""
+    if isinstance(label, tuple):
+        return tuple(map(_plain, label))
+    if type(label).__name__ in ("NAType", "MaskedConstant") or label != label:
+        return None
+    return label.item() if isinstance(label, np.generic) and label.dtype.kind not in "mM" else label
+
+
+def combine(columns: Sequence[Coded]) -> Coded:
+    """Several variables as one, labelled by the tuples that occur, in lexicographic order."""
+    keys, size = columns[0].codes.copy(), len(columns[0].labels)
+    for codes, labels in columns[1:]:
+        if size * len(labels) > 2**62:
+            keys, distinct = rank(keys)
+            size = len(distinct)
+        keys *= len(labels)
+        keys += codes
+        size *= len(labels)
+    keys, distinct = rank(keys)
+    example = np.empty(len(distinct), dtype=np.intp)
+    example[keys] = np.arange(len(keys))
+    parts = (np.fromiter(labels, object, len(labels))[codes[example]].tolist() for codes, labels in columns)
+    return Coded(keys, list(zip(*parts, strict=True)))
+
+
+def is_missing(label: Hashable) -> bool:
+    return label is None or (isinstance(label, tuple) and any(map(is_missing, label)))
+
+
+def complete_samples(x: Coded, y: Coded, missing: Missing, unit: str = "sample") -> NDArray[np.bool_] | None:
+    """Which pairs the rule for missing values keeps, or None for all of them."""
+    if missing not in ("keep", "drop", "error"):
+        raise ValueError(f"missing must be 'keep', 'drop' or 'error', not {missing!r}")
+    if missing == "keep":
+        return None
+    in_x, in_y = (np.fromiter(map(is_missing, labels), bool, len(labels))[codes] for codes, labels in (x, y))
+    gaps = in_x | in_y
+    if not gaps.any():
+        return None
+    if missing == "error":
+        first = int(gaps.argmax())
+        raise ValueError(
+            f"{'x' if in_x[first] else 'y'} is missing in {unit} {first} ({gaps.sum()} of {len(gaps)} are incomplete); "
+            "pass missing='keep' to count it as a label, or missing='drop' to leave them out"
+        )
+    if gaps.all():
+        raise ValueError(f"every {unit} has a missing value, so nothing is left to count")
+    return ~gaps
