@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <stdexcept>
 #include <vector>
 
 #include "betastar/context.hpp"
@@ -31,6 +32,16 @@ struct MatrixView {
     }
   }
 
+  // The stored values of a row whose cells are adjacent in memory.
+  Eigen::Map<const Vector> cells(Index row) const {
+    return sparse() ? Eigen::Map<const Vector>(values + starts[row], starts[row + 1] - starts[row])
+                    : Eigen::Map<const Vector>(values + row * row_stride, cols);
+  }
+
+  // The row's product with a vector, and target += factor * row. Both need adjacent cells.
+  double dot(Index row, const double* vector) const;
+  void add_row(Index row, double factor, double* target) const;
+
   // Throws std::invalid_argument unless the CSR arrays, of `length` cells, are consistent.
   void check_structure(Index length) const;
 };
@@ -47,6 +58,7 @@ struct Table {
   Vector p_x;
   Vector p_y;
   Vector row_information;                  // D(W_x || p_y)
+  Vector column_information;               // D(p(x|y) || p_x)
   std::vector<std::int64_t> cells_before;  // for each column and the end, the stored cells to its left
   double mutual_information = 0;
   double entropy = 0;  // H(S)
@@ -58,6 +70,10 @@ struct Table {
   MatrixView channel() const {
     return {rows(), cols(), values.data(), sparse() ? starts.data() : nullptr, columns.data(), cols(), 1};
   }
+
+  // W times a vector over the columns, and a vector over the rows times W.
+  Vector times(const Vector& by_column, Context& context) const;
+  Vector mix_rows(const Vector& by_row, Context& context) const;
 
   // Computes the second group of fields from the first, for a W of the given shape.
   void derive(Index rows, Index cols, Context& context);

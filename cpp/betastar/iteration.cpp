@@ -1,0 +1,191 @@
+#include "betastar/iteration.hpp"
+
+#include <cmath>
+
+#include "betastar/reduce.hpp"
+#include "betastar/state.hpp"
+
+namespace betastar {
+namespace {
+
+using BlockColumn = std::array<double, kMostBlockRows>;
+
+// Turns logits into p(x) q(z|x). Each stage runs over all rows, so that one row's reductions overlap the next's.
+// Adds the mean of log N(x) to sums[0] and, if asked, H(Z|X) to sums[1].
+template <bool WithEntropy>
+void softmax(const Block& block, const double* p_x, double* log_norm) {
+  const Index rows = block.rows.size();
+  const Index width = block.width;
+  BlockColumn peaks;
+  BlockColumn norms;
+  [[maybe_unused]] BlockColumn moments;
+  for (Index i = 0; i < rows; ++i) {
+    const double* row = block.values.row(i);
+    Pack peak = Pack::load(row);
+    for (Index k = Pack::size; k < width; k += Pack::size) peak = max(peak, Pack::load(row + k));
+    peaks[i] = peak.largest();
+  }
+  for (Index i = 0; i < rows; ++i) {
+    double* row = block.values.row(i);
+    const Pack peak = peaks[i];
+    Pack norm = 0.0;
+    [[maybe_unused]] Pack moment = 0.0;
+    for (Index k = 0; k < width; k += Pack::size) {
+      const Pack logit = Pack::load(row + k) - peak;
+      const Pack weight = exp(logit);
+      weight.store(row + k);
+      norm = norm + weight;
+      if constexpr (WithEntropy) moment = fma(weight, max(logit, Pack(kLowestExponent)), moment);
+    }
+    norms[i] = norm.sum();
+    if constexpr (WithEntropy) moments[i] = moment.sum();
+  }
+  Pack bound = 0.0;
+  Pack entropy = 0.0;
+  for (Index i = 0; i < rows; i += Pack::size) {
+    const Pack p = Pack::load(p_x + i, rows - i, 0);
+    const Pack norm = Pack::load(&norms[i], rows - i, 1);
+    const Pack log_sum = log(norm);
+    const Pack log_total = log_sum + Pack::load(&peaks[i], rows - i, 0);
+    bound = fma(p, log_total, bound);
+    if constexpr (WithEntropy) entropy = fma(p, log_sum - Pack::load(&moments[i], rows - i, 0) / norm, entropy);
+    log_total.store(&peaks[i]);
+    (p / norm).store(&norms[i]);
+  }
+  block.sums[0] += bound.sum();
+  block.sums[1] += entropy.sum();
+  if (log_norm != nullptr) std::copy_n(peaks.data(), rows, log_norm);
+  for (Index i = 0; i < rows; ++i) {
+    double* row = block.values.row(i);
+    const Pack scale = norms[i];
+    for (Index k = 0; k < width; k += Pack::size) (Pack::load(row + k) * scale).store(row + k);
+  }
+}
+
+Information information_of(const Table& table, const Matrix& joint, double conditional_entropy, Context& context) {
+  const RowVector marginal = column_sums(joint, context);
+  Information result;
+  if ((marginal > 0).count() < 2) return result;
+  const RowVector share = marginal / marginal.sum();
+  result.entropy = -(share * share.max(std::numeric_limits<double>::min()).log()).sum();
+  result.relevance = (marginal * column_divergences(table, joint, marginal, context)).sum();
+  // The rate is a difference, so near the origin rounding could put it below the relevance, where it never is.
+  result.rate = std::max(result.entropy - conditional_entropy, result.relevance);
+  return result;
+}
+
+}  // namespace
+
+void Iteration::set_state(const Matrix& state, Tradeoff tradeoff) {
+  tradeoff_ = tradeoff;
+  const double scale = 1 / (tradeoff.beta * tradeoff.alpha);
+  bias_ = scores_from_mass(table(), state, RowVector::Constant(state.cols(), scale), scores_, context());
+  for (Index k = 0; k < bias_.size(); k += Pack::size) {
+    const Pack weight = Pack::load(&bias_[k]);
+    select(weight > 0.0, log(weight) * (1 / tradeoff.alpha - scale), kLogZero).store(&bias_[k]);
+  }
+}
+
+void Iteration::set_roots(Matrix& roots, const RowVector& log_weights, Tradeoff tradeoff) {
+  tradeoff_ = tradeoff;
+  const double scale = 1 / (tradeoff.beta * tradeoff.alpha);
+  const RowVector norms =
+      scores_from_roots(table(), roots, RowVector::Constant(roots.cols(), scale), scores_, context());
+  bias_ = (log_weights / tradeoff.alpha - scale * norms.max(kDecoderFloor).log()).max(kLogZero);
+}
+
+double Iteration::update(Matrix* next, const Extras& extras) {
+  const auto step = [&](const Block& block) {
+    const double* p_x = table().p_x.data() + block.rows.begin;
+    double* log_norm = extras.log_norm != nullptr ? extras.log_norm->data() + block.rows.begin : nullptr;
+    (extras.conditional_entropy != nullptr ? softmax<true> : softmax<false>)(block, p_x, log_norm);
+    if (extras.inspect != nullptr)
+      (*extras.inspect)({block.rows, block.values, block.width, block.sums + kOwnSums, block.maxima});
+  };
+  if (extras.log_norm != nullptr) extras.log_norm->resize(table().rows());
+  sweep_.run(&scores_, bias_, kOwnSums + extras.inspect_sums, step, next);
+  if (extras.conditional_entropy != nullptr) *extras.conditional_entropy = sweep_.sums()[1];
+  return tradeoff_.beta * tradeoff_.alpha * sweep_.sums()[0];
+}
+
+Information Iteration::measure(const SoftEncoder& encoder, Matrix* joint) {
+  Matrix next = pad_columns(encoder.state);
+  set_state(next, encoder.tradeoff);
+  double conditional_entropy = 0;
+  update(&next, {.conditional_entropy = &conditional_entropy});
+  if (joint != nullptr) *joint = next.leftCols(encoder.clusters());
+  return information_of(table(), next, conditional_entropy, context());
+}
+
+Matrix joint_of_encoder(const Table& table, const MatrixView& encoder, Context& context) {
+  // The caller's rows, grouped by their row of W.
+  std::vector<std::int32_t> first(table.rows(), -1);
+  std::vector<std::int32_t> following(encoder.rows, -1);
+  for (Index row = encoder.rows - 1; row >= 0; --row) {
+    if (table.row_class[row] >= 0) following[row] = std::exchange(first[table.row_class[row]], row);
+  }
+  const auto fill = [&](const Block& block) {
+    for (Index x = block.rows.begin; x < block.rows.end; ++x) {
+      double* target = block.values.row(x - block.rows.begin);
+      std::fill_n(target, block.width, 0.0);
+      for (Index row = first[x]; row >= 0; row = following[row]) encoder.add_row(row, table.row_mass[row], target);
+    }
+  };
+  Matrix joint;
+  Sweep(table, context).run(nullptr, RowVector::Zero(padded(encoder.cols)), 0, fill, &joint);
+  return joint.leftCols(encoder.cols);
+}
+
+Information measure_encoder(const Table& table, const MatrixView& encoder, Context& context) {
+  const double work = 30.0 * static_cast<double>(encoder.stored());
+  const RowVector conditional_entropy = sum_parts(context, encoder.rows, work, 1, [&](Range part, double* total) {
+    for (Index row = part.begin; row < part.end; ++row) {
+      const auto cells = encoder.cells(row);
+      *total -= table.row_mass[row] * (cells * cells.max(std::numeric_limits<double>::min()).log()).sum();
+    }
+  });
+  return information_of(table, pad_columns(joint_of_encoder(table, encoder, context)), conditional_entropy[0], context);
+}
+
+void write_encoder(const Table& table, const SoftEncoder& encoder, const double* marginal, double* out,
+                   Context& context) {
+  const Index clusters = encoder.clusters();
+  const Index rows = table.row_mass.size();
+  std::vector<std::int32_t> first(table.rows(), -1);
+  for (Index row = rows - 1; row >= 0; --row) {
+    if (table.row_class[row] >= 0) first[table.row_class[row]] = static_cast<std::int32_t>(row);
+  }
+  const auto write = [&](const Block& block) {
+    for (Index x = block.rows.begin; x < block.rows.end; ++x) {
+      const double* source = block.values.row(x - block.rows.begin);
+      double* target = out + first[x] * clusters;
+      for (Index z = 0; z < clusters; ++z) target[z] = source[z] / table.p_x[x];
+    }
+  };
+  const Sweep::Step inspect = write;
+  Iteration iteration(table, context);
+  iteration.set_state(pad_columns(encoder.state), encoder.tradeoff);
+  iteration.update(nullptr, {.inspect = &inspect});
+  for (Index row = 0; row < rows; ++row) {
+    const Index x = table.row_class[row];
+    if (x < 0 || first[x] != row)
+      std::copy_n(x < 0 ? marginal : out + first[x] * clusters, clusters, out + row * clusters);
+  }
+}
+
+SoftEncoder blahut_arimoto(const Table& table, const Matrix& state, Tradeoff tradeoff, Index& iterations,
+                           Context& context) {
+  Iteration iteration(table, context);
+  Matrix current = pad_columns(state);
+  // The last update is the one that reading the encoder makes.
+  Index made = 1;
+  for (; made < iterations && !context.out_of_time(); ++made) {
+    context.set_progress(static_cast<double>(made) / static_cast<double>(iterations));
+    iteration.set_state(current, tradeoff);
+    iteration.update(&current);
+  }
+  iterations = made;
+  return {current.leftCols(state.cols()), tradeoff};
+}
+
+}  // namespace betastar

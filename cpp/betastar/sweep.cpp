@@ -1,0 +1,136 @@
+#include "betastar/sweep.hpp"
+
+#include "betastar/reduce.hpp"
+#include "betastar/simd.hpp"
+
+namespace betastar {
+namespace {
+
+// A private copy of the mass pays for itself once a part holds this many cells for each column.
+constexpr double kCellsPerColumnInPart = 48;
+constexpr Index kLargestPrivateMass = Index{1} << 15;
+constexpr Index kSharedDoubles = Index{1} << 20;
+
+void reserve(Vector& buffer, Index size) {
+  if (buffer.size() < size) buffer.resize(size);
+}
+
+}  // namespace
+
+double Sweep::cost(const Table& table) {
+  const double per_cell = table.sparse() ? 6 : 2;
+  return per_cell * static_cast<double>(table.stored()) + 32.0 * static_cast<double>(table.rows()) +
+         128.0 * static_cast<double>(table.cols());
+}
+
+void Sweep::run(const Matrix* scores, const RowVector& bias, Index sum_count, Step step, Matrix* mass) {
+  scores_ = scores;
+  bias_ = bias.data();
+  step_ = &step;
+  width_ = bias.size();
+  stride_ = width_ % 128 == 0 ? width_ + 8 : width_;  // a power of two would crowd a few cache sets
+  block_rows_ = width_ * table_.cols() <= 2048 && width_ > 32 ? kMostBlockRows / 2 : kMostBlockRows;
+  sum_count_ = sum_count;
+  const double work = cost(table_) * static_cast<double>(width_);
+  spent_ += work;
+
+  // The schedule depends on the shape alone, never on the threads, so that the bits do not either.
+  const Index mass_size = table_.cols() * width_;
+  if (mass == nullptr) {
+    run_fused(part_count(ceil_div(table_.rows(), 24), work, 1e5), nullptr);
+    return;
+  }
+  mass->resize(table_.cols(), width_);
+  const double share_of_part =
+      kCellsPerColumnInPart * static_cast<double>(table_.cols()) / static_cast<double>(table_.stored());
+  const Index parts = part_count(ceil_div(table_.rows(), 24), work, std::max(1.5e5, share_of_part * work));
+  if (work < 6e5 || (mass_size <= kLargestPrivateMass && parts >= 2)) {
+    run_fused(parts, mass);
+  } else {
+    run_by_columns(*mass);
+  }
+}
+
+void Sweep::weigh(Range rows, Rows values, Index part) {
+  if (scores_ != nullptr) gather(table_.channel(), rows, {scores_->data(), width_}, bias_, values, width_);
+  double* tally = &tallies_(part, 0);
+  (*step_)({rows, values, width_, tally, tally + sum_count_});
+}
+
+// For a tall table: each part of the rows adds into its own copy of the mass while the block is in cache.
+void Sweep::run_fused(Index parts, Matrix* mass) {
+  const Index mass_size = mass != nullptr ? mass->size() : 0;
+  reserve(shared_, (parts - 1) * mass_size);
+  const auto mass_of = [&](Index part) { return part == 0 ? mass->data() : shared_.data() + (part - 1) * mass_size; };
+  clear_tallies(parts);
+  context_.parallel_for(parts, cost(table_) * static_cast<double>(width_), [&](Index part, int worker) {
+    reserve(scratch_[worker], block_rows_ * stride_);
+    const Rows values{scratch_[worker].data(), stride_};
+    if (mass != nullptr) std::fill_n(mass_of(part), mass_size, 0.0);
+    const Range own = share(table_.rows(), parts, part);
+    for (Index first = own.begin; first < own.end; first += block_rows_) {
+      const Range rows{first, std::min(first + block_rows_, own.end)};
+      weigh(rows, values, part);
+      if (mass == nullptr) continue;
+      scatter(table_.channel(), rows, {0, table_.cols()}, {values.data, stride_}, {mass_of(part), width_}, width_);
+    }
+  });
+  total_tallies(parts);
+  if (mass == nullptr || parts == 1) return;
+  for_parts(context_, table_.cols(), 4.0 * static_cast<double>(parts * mass_size), [&](Range cols) {
+    for (Index part = 1; part < parts; ++part) {
+      mass->middleRows(cols.begin, cols.size()) +=
+          Eigen::Map<const Matrix>(mass_of(part) + cols.begin * width_, cols.size(), width_);
+    }
+  });
+}
+
+// For a wide table, where copies of the mass would cost too much: threads share out a run of rows to weigh, and then
+// the columns to add them into.
+void Sweep::run_by_columns(Matrix& mass) {
+  const Index runs = ceil_div(table_.rows() * stride_, kSharedDoubles);
+  const Index longest = ceil_div(table_.rows(), runs);
+  const double work = cost(table_) * static_cast<double>(width_) / static_cast<double>(2 * runs);
+  const Index row_parts = part_count(ceil_div(longest, 40), work, 1e5);
+  // A sparse row is searched once for each part of the columns, so those parts are few.
+  const Index column_parts =
+      table_.sparse() ? context_.threads() : std::min<Index>(context_.threads(), ceil_div(table_.cols(), 12));
+  const auto column_edge = [&](Index part) -> Index {
+    const auto& before = table_.cells_before;
+    return std::lower_bound(before.begin(), before.end(), table_.stored() * part / column_parts) - before.begin();
+  };
+  reserve(shared_, longest * stride_);
+  clear_tallies(row_parts);
+  for (Index index = 0; index < runs; ++index) {
+    const Range run = share(table_.rows(), runs, index);
+    context_.parallel_for(row_parts, work, [&](Index part, int) {
+      const Range own = share(run.size(), row_parts, part);
+      for (Index first = own.begin; first < own.end; first += block_rows_) {
+        const Range rows{run.begin + first, run.begin + std::min(first + block_rows_, own.end)};
+        weigh(rows, {shared_.data() + first * stride_, stride_}, part);
+      }
+    });
+    context_.parallel_for(column_parts, work, [&](Index part, int) {
+      const Range cols{column_edge(part), column_edge(part + 1)};
+      if (index == 0) mass.middleRows(cols.begin, cols.size()).setZero();
+      scatter(table_.channel(), run, cols, {shared_.data(), stride_}, {mass.data(), width_}, width_);
+    });
+  }
+  total_tallies(row_parts);
+}
+
+void Sweep::clear_tallies(Index parts) {
+  const Index size = ceil_div(sum_count_ + width_, 8) * 8;
+  if (tallies_.rows() < parts || tallies_.cols() < size) tallies_.resize(std::max(parts, tallies_.rows()), size);
+  tallies_.topLeftCorner(parts, sum_count_).setZero();
+  tallies_.block(0, sum_count_, parts, width_).setConstant(-kInfinity);
+}
+
+void Sweep::total_tallies(Index parts) {
+  for (Index part = 1; part < parts; ++part) {
+    tallies_.row(0).head(sum_count_) += tallies_.row(part).head(sum_count_);
+    tallies_.row(0).segment(sum_count_, width_) = maxima().max(tallies_.row(part).segment(sum_count_, width_));
+  }
+}
+
+}  // namespace betastar

@@ -1,0 +1,145 @@
+#include "betastar/table.hpp"
+
+#include <numeric>
+
+#include "betastar/divergence.hpp"
+#include "betastar/reduce.hpp"
+
+namespace betastar {
+
+double MatrixView::dot(Index row, const double* vector) const {
+  if (!sparse()) return (cells(row) * Eigen::Map<const Vector>(vector, cols)).sum();
+  // Four chains hide the latency of the additions.
+  std::array<double, 4> sums{};
+  Index cell = starts[row];
+  for (; cell + 4 <= starts[row + 1]; cell += 4) {
+    for (Index i = 0; i < 4; ++i) sums[i] += values[cell + i] * vector[columns[cell + i]];
+  }
+  for (; cell < starts[row + 1]; ++cell) sums[0] += values[cell] * vector[columns[cell]];
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+void MatrixView::add_row(Index row, double factor, double* target) const {
+  if (sparse()) {
+    for_row(row, [&](Index col, double value) { target[col] += factor * value; });
+    return;
+  }
+  // Eigen would peel by the target's alignment, and the peeled cells can round differently.
+  const double* source = cells(row).data();
+  Index col = 0;
+  for (; col + Pack::size <= cols; col += Pack::size) {
+    fma(Pack(factor), Pack::load(source + col), Pack::load(target + col)).store(target + col);
+  }
+  for (; col < cols; ++col) target[col] += factor * source[col];
+}
+
+void MatrixView::check_structure(Index length) const {
+  if (!sparse()) return;
+  if (starts[0] != 0 || starts[rows] > length || !std::is_sorted(starts, starts + rows + 1)) {
+    throw std::invalid_argument("the sparse table is malformed: its row pointers do not fit its cells");
+  }
+  for (Index row = 0; row < rows; ++row) {
+    if (starts[row] == starts[row + 1]) continue;
+    bool ascending = columns[starts[row]] >= 0 && columns[starts[row + 1] - 1] < cols;
+    for (Index cell = starts[row] + 1; cell < starts[row + 1]; ++cell) ascending &= columns[cell - 1] < columns[cell];
+    if (!ascending) {
+      throw std::invalid_argument("the sparse table is malformed: the column indices of row " + std::to_string(row) +
+                                  " are out of range or out of order");
+    }
+  }
+}
+
+Vector Table::times(const Vector& by_column, Context& context) const {
+  const MatrixView w = channel();
+  Vector result(rows());
+  for_parts(context, rows(), 8.0 * stored(), [&](Range part) {
+    for (Index x = part.begin; x < part.end; ++x) result[x] = w.dot(x, by_column.data());
+  });
+  return result;
+}
+
+Vector Table::mix_rows(const Vector& by_row, Context& context) const {
+  const MatrixView w = channel();
+  return sum_parts(context, rows(), 8.0 * stored(), cols(), [&](Range part, double* total) {
+    for (Index x = part.begin; x < part.end; ++x) w.add_row(x, by_row[x], total);
+  });
+}
+
+void Table::derive(Index rows, Index cols, Context& context) {
+  p_x = Vector::Zero(rows);
+  for (Index row = 0; row < row_mass.size(); ++row) {
+    if (row_class[row] >= 0) p_x[row_class[row]] += row_mass[row];
+  }
+  p_y.resize(cols);
+  p_y = mix_rows(p_x, context);
+
+  cells_before.assign(cols + 1, sparse() ? 0 : rows);
+  cells_before[0] = 0;
+  for (const std::int32_t col : columns) ++cells_before[col + 1];
+  std::partial_sum(cells_before.begin(), cells_before.end(), cells_before.begin());
+
+  // Each stored cell's term counts towards its row's divergence and its column's. An absent cell's term is p(y).
+  const MatrixView w = channel();
+  row_information.resize(rows);
+  const RowVector by_column = sum_parts(context, rows, 40.0 * stored(), cols, [&](Range part, double* total) {
+    for (Index x = part.begin; x < part.end; ++x) {
+      const auto cells = w.cells(x);
+      const std::int32_t* places = sparse() ? w.columns + starts[x] : nullptr;
+      Pack information = 0.0;
+      double absent = 1;
+      for (Index first = 0; first < cells.size(); first += Pack::size) {
+        const Index count = std::min(Pack::size, cells.size() - first);
+        const auto column = [&](Index lane) { return places ? Index{places[first + lane]} : first + lane; };
+        std::array<double, Pack::size> lanes;
+        for (Index lane = 0; lane < Pack::size; ++lane) lanes[lane] = lane < count ? p_y[column(lane)] : 1;
+        const Pack prior = Pack::load(lanes.data());
+        const Pack value = Pack::load(cells.data() + first, count, 1);
+        for (Index lane = 0; lane < count; ++lane) absent -= lanes[lane];
+        const Pack term = divergence_term(value - prior, prior);
+        information = information + term;
+        ((term + (value - prior)) * p_x[x]).store(lanes.data());
+        for (Index lane = 0; lane < count; ++lane) total[column(lane)] += lanes[lane];
+      }
+      row_information[x] = information.sum() + (cells.size() < cols ? std::max(absent, 0.0) : 0);
+    }
+  });
+  column_information = (by_column.transpose() / p_y).max(0.0);
+  if (rows == 1) row_information.setZero();
+  entropy = rows == 1 ? 0 : -(p_x * p_x.log()).sum();
+  mutual_information = (p_x * row_information).sum();
+}
+
+std::vector<std::int32_t> components(const Table& table) {
+  const MatrixView w = table.channel();
+  std::vector<std::int32_t> parent(table.cols());
+  std::iota(parent.begin(), parent.end(), 0);
+  const auto root = [&](Index col) {
+    while (parent[col] != col) col = parent[col] = parent[parent[col]];
+    return static_cast<std::int32_t>(col);
+  };
+
+  // Each row joins its columns. Until the end, `component` holds one column of the row.
+  std::vector<std::int32_t> component(table.rows(), 0);
+  Index groups = table.cols();
+  for (Index x = 0; x < table.rows() && groups > 1; ++x) {
+    std::int32_t joined = -1;
+    w.for_row(x, [&](Index col, double value) {
+      if (value <= 0 || parent[col] == joined) return;
+      const std::int32_t other = root(col);
+      if (joined >= 0 && other != joined) --groups;
+      if (joined < 0) joined = other;
+      joined = parent[std::max(joined, other)] = std::min(joined, other);
+    });
+    component[x] = std::max(joined, 0);
+  }
+  std::vector<std::int32_t> number(table.cols(), -1);
+  std::int32_t count = 0;
+  for (std::int32_t& entry : component) {
+    std::int32_t& assigned = number[root(entry)];
+    if (assigned < 0) assigned = count++;
+    entry = assigned;
+  }
+  return component;
+}
+
+}  // namespace betastar
