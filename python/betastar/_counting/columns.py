@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .labels import Coded, Codes, occurring, rank, tidy
-
-_BLOCK = 1 << 15  # rows hashed at a time, so that the work stays in cache
+from .labels import Coded, occurring, tidy
+from .ranks import rank
 
 
 def library(values: object) -> str:
@@ -84,47 +83,12 @@ def _encode_objects(values: Any) -> Coded:
 
 def _encode_array(values: NDArray[Any]) -> Coded:
     kind = values.dtype.kind
-    if kind in "biu":
-        codes, distinct = rank(values)
-        return Coded(codes, distinct.astype(values.dtype).tolist())
-    if kind in "fmMSU" and values.itemsize:
-        codes, distinct = _equal_bytes(values)
-        order = np.argsort(distinct)
-        place = np.empty_like(order)
-        place[order] = np.arange(len(order))
-        return tidy(place[codes], list(distinct[order]) if kind in "mM" else distinct[order].tolist())
-    return _encode_objects(values.tolist())
-
-
-def _equal_bytes(values: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
-    """Codes for fixed-width items, several times faster than sorting them.
-
-    Each item's hash picks a slot, which one item owns. Items that differ from their slot's owner go round again.
-    """
-    values = np.ascontiguousarray(values)
-    word = np.dtype(f"u{np.gcd(values.itemsize, 8)}")
-    words = values.view(word).reshape(len(values), values.itemsize // word.itemsize)
-    bits = min(max(len(values).bit_length(), 4), 24)
-    factors = np.random.default_rng(len(values)).integers(2**64, size=words.shape[1], dtype=np.uint64) | np.uint64(1)
-    owner = np.full(1 << bits, -1, dtype=np.intp)
-    twin = np.empty(len(values), dtype=np.intp)
-    clashes = np.zeros(len(values), dtype=bool)
-    for start in range(0, len(values), _BLOCK):
-        rows = slice(start, start + _BLOCK)
-        slots = (np.einsum("ij,j->i", words[rows], factors) >> np.uint64(64 - bits)).astype(np.intp)
-        free = np.flatnonzero(owner[slots] < 0)
-        owner[slots[free]] = start + free
-        twin[rows] = owner[slots]
-        clashes[start + np.flatnonzero(words.take(twin[rows], axis=0) != words[rows]) // words.shape[1]] = True
-    owners = np.flatnonzero(twin == np.arange(len(values)))
-    code_of_owner = np.empty_like(twin)
-    code_of_owner[owners] = np.arange(len(owners))
-    codes, distinct = code_of_owner[twin], values[owners]
-    if clashes.any():
-        more_codes, more = _equal_bytes(values[clashes])
-        codes[clashes] = len(distinct) + more_codes
-        distinct = np.concatenate([distinct, more])
-    return codes, distinct
+    if kind not in "biufmMSU" or not values.itemsize:
+        return _encode_objects(values.tolist())
+    codes, distinct = rank(values)
+    if kind in "biuSU":
+        return Coded(codes, distinct.tolist())
+    return tidy(codes, distinct.tolist() if kind == "f" else list(distinct))
 
 
 def _encode_pandas(column: Any) -> Coded:

@@ -11,8 +11,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .ranks import Codes, rank
+
 Missing = Literal["keep", "drop", "error"]
-Codes = NDArray[np.intp]
 
 
 class Coded(NamedTuple):
@@ -20,18 +21,6 @@ class Coded(NamedTuple):
 
     codes: Codes
     labels: Sequence[Hashable]
-
-
-def rank(keys: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
-    """Each integer's place among the distinct ones, and those in order."""
-    low, high = (int(keys.min()), int(keys.max())) if keys.size else (0, 0)
-    if high - low > 4 * keys.size + 1024 or high > np.iinfo(np.intp).max:
-        distinct, codes = np.unique(keys, return_inverse=True)
-        return codes, distinct
-    offsets = np.subtract(keys, low, dtype=np.intp) if low else keys.astype(np.intp, copy=False)
-    seen = np.zeros(high - low + 1, dtype=bool)
-    seen[offsets] = True
-    return offsets if seen.all() else (np.cumsum(seen) - 1)[offsets], np.flatnonzero(seen) + low
 
 
 def occurring(codes: NDArray[Any], labels: Sequence[Hashable]) -> Coded:
@@ -106,14 +95,18 @@ def is_missing(label: Hashable) -> bool:
     return label is None or (isinstance(label, tuple) and any(map(is_missing, label)))
 
 
-def complete_samples(x: Coded, y: Coded, missing: Missing, unit: str = "sample") -> NDArray[np.bool_] | None:
-    """Which pairs the rule for missing values keeps, or None for all of them."""
+def check_missing_rule(missing: Missing) -> None:
     if missing not in ("keep", "drop", "error"):
         raise ValueError(f"missing must be 'keep', 'drop' or 'error', not {missing!r}")
+
+
+def complete_samples(x: Coded, y: Coded, missing: Missing, unit: str = "sample") -> NDArray[np.bool_] | None:
+    """Which pairs the rule for missing values keeps, or None for all of them."""
+    check_missing_rule(missing)
     if missing == "keep":
         return None
     in_x, in_y = (np.fromiter(map(is_missing, labels), bool, len(labels))[codes] for codes, labels in (x, y))
-    gaps = in_x | in_y
+    gaps: NDArray[np.bool_] = in_x | in_y
     if not gaps.any():
         return None
     if missing == "error":

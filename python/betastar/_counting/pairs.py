@@ -83,7 +83,7 @@ def tabulate(x: Coded, y: Coded, weights: NDArray[Any] | None = None) -> Counts:
     cells += y.codes
     if size <= max(_ALWAYS_DENSE, 2 * len(cells)):
         table = np.bincount(cells, weights, size).reshape(shape)
-        if size <= max(_ALWAYS_DENSE, 4 * np.count_nonzero(table)):
+        if size <= max(_ALWAYS_DENSE, 4 * int(np.count_nonzero(table))):
             return Counts(table, x.labels, y.labels)
 
     from scipy.sparse import csr_array
@@ -100,13 +100,8 @@ def add_counts(first: Counts, second: Counts) -> Counts:
     x_labels, y_labels = _union(first.x_labels, second.x_labels), _union(first.y_labels, second.y_labels)
     rows, columns, values = [], [], []
     for table, own_x, own_y in (first, second):
-        if isinstance(table, np.ndarray):
-            row, column = np.nonzero(table)
-            values.append(table[row, column])
-        else:
-            cells = table.tocoo()
-            row, column = cells.row, cells.col
-            values.append(cells.data)
+        row, column = table.nonzero()
+        values.append(np.ravel(table[row, column]))
         rows.append(positions(own_x, x_labels)[row])
         columns.append(positions(own_y, y_labels)[column])
     x, y = Coded(np.concatenate(rows), x_labels), Coded(np.concatenate(columns), y_labels)
