@@ -147,29 +147,29 @@ Information measure_encoder(const Table& table, const MatrixView& encoder, Conte
   return information_of(table, pad_columns(joint_of_encoder(table, encoder, context)), conditional_entropy[0], context);
 }
 
-void write_encoder(const Table& table, const SoftEncoder& encoder, const double* marginal, double* out,
-                   Context& context) {
+void write_encoder(const Table& table, const SoftEncoder& encoder, double* out, Context& context) {
   const Index clusters = encoder.clusters();
   const Index rows = table.row_mass.size();
+  const auto row_of = [&](Index row) { return Eigen::Map<RowVector>(out + row * clusters, clusters); };
   std::vector<std::int32_t> first(table.rows(), -1);
   for (Index row = rows - 1; row >= 0; --row) {
     if (table.row_class[row] >= 0) first[table.row_class[row]] = static_cast<std::int32_t>(row);
   }
   const auto write = [&](const Block& block) {
     for (Index x = block.rows.begin; x < block.rows.end; ++x) {
-      const double* source = block.values.row(x - block.rows.begin);
-      double* target = out + first[x] * clusters;
-      for (Index z = 0; z < clusters; ++z) target[z] = source[z] / table.p_x[x];
+      const Eigen::Map<const RowVector> weights(block.values.row(x - block.rows.begin), clusters);
+      row_of(first[x]) = weights / table.p_x[x];
+      Eigen::Map<RowVector>(block.sums, clusters) += weights;
     }
   };
   const Sweep::Step inspect = write;
   Iteration iteration(table, context);
   iteration.set_state(pad_columns(encoder.state), encoder.tradeoff);
-  iteration.update(nullptr, {.inspect = &inspect});
+  iteration.update(nullptr, {.inspect = &inspect, .inspect_sums = clusters});
   for (Index row = 0; row < rows; ++row) {
     const Index x = table.row_class[row];
-    if (x < 0 || first[x] != row)
-      std::copy_n(x < 0 ? marginal : out + first[x] * clusters, clusters, out + row * clusters);
+    if (x < 0) row_of(row) = iteration.inspected();
+    if (x >= 0 && first[x] != row) row_of(row) = row_of(first[x]);
   }
 }
 

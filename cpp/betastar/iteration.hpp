@@ -69,9 +69,8 @@ Matrix joint_of_encoder(const Table& table, const MatrixView& encoder, Context& 
 // The information in any such encoder.
 Information measure_encoder(const Table& table, const MatrixView& encoder, Context& context);
 
-// Writes the encoder, with one row for each of the caller's rows; an empty row gets `marginal`.
-void write_encoder(const Table& table, const SoftEncoder& encoder, const double* marginal, double* out,
-                   Context& context);
+// Writes the encoder, with one row for each of the caller's rows; an empty row gets q(z).
+void write_encoder(const Table& table, const SoftEncoder& encoder, double* out, Context& context);
 
 // The encoder after `iterations` plain updates, at least one, from the state q(y,z). On return, `iterations` is the
 // number made, which is lower only if time ran out.

@@ -84,7 +84,7 @@ inline constexpr double kLowestExponent = -709;
 inline constexpr double kLn2 = 0.6931471805599453;
 
 namespace bits {
-using Integers = Eigen::internal::unpacket_traits<Pack::Packet>::integer_packet;
+using Integers = Eigen::internal::packet_traits<std::int64_t>::type;
 EIGEN_ALWAYS_INLINE Integers of(Pack x) { return Eigen::internal::preinterpret<Integers>(x.lanes); }
 EIGEN_ALWAYS_INLINE Pack as_pack(Integers x) { return Eigen::internal::preinterpret<Pack::Packet>(x); }
 }  // namespace bits

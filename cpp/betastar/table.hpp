@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <stdexcept>
 #include <vector>
 
@@ -94,6 +95,10 @@ struct BadCell : std::invalid_argument {
 
 // Checks and normalises non-negative weights. If `row_weights` is given, each row is first scaled to that sum.
 BuiltTable build_table(const MatrixView& weights, const double* row_weights, Context& context);
+
+// The table whose first group of fields were these. Throws std::invalid_argument if no table has them.
+Table restore_table(const MatrixView& channel, std::span<const std::int32_t> row_class, const double* row_mass,
+                    Context& context);
 
 // For each row of W, its connected component in the graph of non-zero cells, numbered from 0 in order of first row.
 std::vector<std::int32_t> components(const Table& table);

@@ -260,4 +260,33 @@ BuiltTable build_table(const MatrixView& weights, const double* row_weights, Con
   return Builder(weights, context).build(row_weights);
 }
 
+Table restore_table(const MatrixView& channel, std::span<const std::int32_t> row_class, const double* row_mass,
+                    Context& context) {
+  const auto require = [](bool holds, const char* problem) {
+    if (!holds) throw std::invalid_argument(problem);
+  };
+  require(channel.rows > 0 && channel.cols > 0 && channel.cols <= channel.stored(), "the channel is empty");
+  Table table;
+  table.values = Eigen::Map<const Vector>(channel.values, channel.stored());
+  if (channel.sparse()) {
+    table.starts.assign(channel.starts, channel.starts + channel.rows + 1);
+    table.columns.assign(channel.columns, channel.columns + channel.stored());
+  }
+  table.row_class.assign(row_class.begin(), row_class.end());
+  table.row_mass = Eigen::Map<const Vector>(row_mass, std::ssize(row_class));
+
+  require((table.values >= 0).all(), "the channel has a cell that is negative or NaN");
+  for (Index x = 0; x < channel.rows; ++x)
+    require(std::abs(channel.cells(x).sum() - 1) < 1e-9, "a row of the channel does not sum to 1");
+  require(std::abs(table.row_mass.sum() - 1) < 1e-9, "the rows' masses do not sum to 1");
+  for (Index row = 0; row < table.row_mass.size(); ++row) {
+    const bool used = row_class[row] >= 0 && row_class[row] < channel.rows && row_mass[row] > 0;
+    require(used || (row_class[row] == -1 && row_mass[row] == 0), "a row's class does not fit its mass");
+  }
+  table.derive(channel.rows, channel.cols, context);
+  require(std::min(table.p_x.minCoeff(), table.p_y.minCoeff()) >= kSmallestMarginal,
+          "the channel has an unused row or column");
+  return table;
+}
+
 }  // namespace betastar

@@ -1,0 +1,26 @@
+"""The Information Bottleneck: maximise I(Z;Y) − β·I(Z;X), trace its frontier, and find the critical β*."""
+
+from ._checks import ConvergenceWarning
+from ._frontier import Frontier, Transition, frontier
+from ._joint import Joint
+from ._runtime import config, show_config
+from ._solution import Solution
+from ._solve import blahut_arimoto, solve
+from ._threshold import Threshold, beta_star
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConvergenceWarning",
+    "Frontier",
+    "Joint",
+    "Solution",
+    "Threshold",
+    "Transition",
+    "beta_star",
+    "blahut_arimoto",
+    "config",
+    "frontier",
+    "show_config",
+    "solve",
+]

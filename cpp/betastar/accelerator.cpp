@@ -1,0 +1,229 @@
+// The two-loop recursion runs on stored inner products, so an iteration passes over the history only twice.
+#include "betastar/accelerator.hpp"
+
+#include "betastar/knob.hpp"
+#include "betastar/reduce.hpp"
+#include "betastar/state.hpp"
+
+namespace betastar {
+namespace {
+
+constexpr Index kLongestMemory = 24;
+constexpr double kRefusalsBeforePlain = 2;
+
+// What `measure` returns for each column; the products with each older step and change follow.
+enum Product : Index { kStepNew, kStepOld, kNewNew, kNewOld, kHistory };
+enum Multiple : Index { kDamping, kOfGradient, kOfHistory };
+
+}  // namespace
+
+Accelerator::Accelerator(Index rows, Index width, Index memory, Columns columns, Context& context)
+    : memory_(std::min(memory, kLongestMemory)),
+      coupled_(columns == Columns::kCoupled),
+      context_(context),
+      best_(rows, width),
+      gradient_(rows, width),
+      steps_(memory_),
+      changes_(memory_),
+      notes_(Matrix::Zero(step_change(2 * memory_, 0), width)),
+      factors_(kOfHistory + 2 * memory_, width) {}
+
+double Accelerator::work() const { return static_cast<double>(best_.size() * (16 + 8 * held())); }
+
+void Accelerator::advance(Matrix& point, const Matrix& plain, const RowVector& value, const RowVector& metric,
+                          const RowVector& slack) {
+  // A coupled column's metric can fall to nothing, so it weighs the inner products instead of the stored gradients.
+  const RowVector scale = coupled_ ? RowVector::Ones(metric.size()) : metric;
+  if (++pairs_ == 0) {
+    best_ = point;
+    gradient_ = (plain - point).rowwise() * scale;
+    notes_.row(kValue) = value;
+    notes_.row(kScale) = scale;
+    notes_.row(kMetric) = metric;
+    for (Index row = 0; row < point.rows(); ++row) notes_.row(kGradientSq) += gradient_.row(row).square();
+    point = plain;
+    return;
+  }
+  const Index newest = slot(held() - 1);
+  steps_[newest].resize(best_.rows(), best_.cols());
+  changes_[newest].resize(best_.rows(), best_.cols());
+  learn(measure(point, plain, scale), value, scale, metric, slack);
+  choose_direction();
+  move(point, plain, scale);
+}
+
+// Stores the newest step, and takes the new gradient's inner products with everything held.
+RowVector Accelerator::measure(const Matrix& point, const Matrix& plain, const RowVector& scale) {
+  const Index width = best_.cols();
+  const Index older = held() - 1;
+  std::array<const double*, 2 * kLongestMemory> history;
+  for (Index i = 0; i < older; ++i) {
+    history[2 * i] = steps_[slot(i)].data();
+    history[2 * i + 1] = changes_[slot(i)].data();
+  }
+  double* newest = steps_[slot(older)].data();
+  return sum_parts(context_, best_.rows(), work(), (kHistory + 2 * older) * width, [&](Range part, double* total) {
+    for (Index row = part.begin; row < part.end; ++row) {
+      for (Index k = 0; k < width; k += Pack::size) {
+        const Index at = row * width + k;
+        const Pack here = Pack::load(point.data() + at);
+        const Pack fresh = (Pack::load(plain.data() + at) - here) * Pack::load(&scale[k]);
+        const Pack old = Pack::load(gradient_.data() + at);
+        const Pack step = here - Pack::load(best_.data() + at);
+        step.store(newest + at);
+        (step * fresh).add_to(total + kStepNew * width + k);
+        (step * old).add_to(total + kStepOld * width + k);
+        (fresh * fresh).add_to(total + kNewNew * width + k);
+        (fresh * old).add_to(total + kNewOld * width + k);
+        for (Index i = 0; i < 2 * older; ++i)
+          (Pack::load(history[i] + at) * fresh).add_to(total + (kHistory + i) * width + k);
+      }
+    }
+  });
+}
+
+// Accepts or refuses the point, and brings the stored inner products up to date. A refused point still shows curvature.
+void Accelerator::learn(const RowVector& products, const RowVector& value, const RowVector& scale,
+                        const RowVector& metric, const RowVector& slack) {
+  const Index width = best_.cols();
+  const Index newest = slot(held() - 1);
+  const auto coupled_sum = [&](Index product) {
+    return (products.segment(product * width, width) * notes_.row(kMetric)).sum();
+  };
+  const double all_step_new = coupled_ ? coupled_sum(kStepNew) : 0;
+  const double all_step_old = coupled_ ? coupled_sum(kStepOld) : 0;
+  for (Index k = 0; k < width; k += Pack::size) {
+    const auto product = [&](Index index) { return Pack::load(&products[index * width + k]); };
+    const auto note = [&](Index index) { return Pack::load(&notes_(index, k)); };
+    const auto set = [&](Index index, Pack to) { to.store(&notes_(index, k)); };
+
+    const Pack was_plain =
+        select(note(kRefusals) > kRefusalsBeforePlain - 0.5, kInfinity, pairs_ == 1 ? kInfinity : 0.0);
+    const Pack::Mask accept = Pack::load(&value[k]) + Pack::load(&slack[k]) + was_plain > note(kValue);
+    const auto update = [&](Index index, Pack to) { set(index, select(accept, to, note(index))); };
+
+    // Powell's damping: where the value is flat or curves upward, assume a slight downward curve, which lengthens the
+    // step.
+    const Pack slope_before = coupled_ ? all_step_old : product(kStepOld);
+    const Pack slope_after = coupled_ ? all_step_new : product(kStepNew);
+    const Pack steepest = slope_before * KNOB(damp, 0.8);
+    const Pack damping = select((slope_after > steepest) & (steepest > 0.0), steepest / slope_after, 1.0);
+    damping.store(&factors_(kDamping, k));
+
+    for (Index rank = 0; rank + 1 < held(); ++rank) {
+      const Index i = slot(rank);
+      const Pack step_new = product(kHistory + 2 * rank);
+      const Pack change_new = product(kHistory + 2 * rank + 1);
+      set(step_change(i, newest), note(step_gradient(i)) - damping * step_new);
+      set(change_change(i, newest), note(change_gradient(i)) - damping * change_new);
+      update(step_gradient(i), step_new);
+      update(change_gradient(i), change_new);
+    }
+    const Pack change_old = note(kGradientSq) - damping * product(kNewOld);
+    const Pack change_new = product(kNewOld) - damping * product(kNewNew);
+    set(step_change(newest, newest), product(kStepOld) - damping * product(kStepNew));
+    set(change_change(newest, newest), change_old - damping * change_new);
+    set(step_gradient(newest), select(accept, product(kStepNew), product(kStepOld)));
+    set(change_gradient(newest), select(accept, change_new, change_old));
+    update(kGradientSq, product(kNewNew));
+    update(kValue, Pack::load(&value[k]));
+    update(kScale, Pack::load(&scale[k]));
+    update(kMetric, Pack::load(&metric[k]));
+    set(kRefusals, select(accept, 0.0, note(kRefusals) + 1.0));
+    set(usable(newest), 1.0);
+    const Pack::Mask forget = note(kRefusals) > kRefusalsBeforePlain - 0.5;
+    for (Index i = 0; i < held(); ++i) set(usable(i), select(forget, 0.0, note(usable(i))));
+  }
+}
+
+void Accelerator::choose_direction() {
+  const Index count = held();
+  std::array<Index, kLongestMemory> slots;
+  for (Index rank = 0; rank < count; ++rank) slots[rank] = slot(rank);
+  for (Index k = 0; k < (coupled_ ? 1 : best_.cols()); k += Pack::size) {
+    const auto note = [&](Index index) { return Pack::load(&notes_(index, k)); };
+    const auto dot = [&](Index index) -> Pack {
+      if (!coupled_) return note(index);
+      Pack total = 0.0;
+      for (Index z = 0; z < best_.cols(); z += Pack::size)
+        total = fma(Pack::load(&notes_(index, z)), Pack::load(&notes_(kMetric, z)), total);
+      return total.sum();
+    };
+    Pack plain_length = 1.0 / note(kScale);
+    if (coupled_) plain_length = plain_length * KNOB(gamma, 1);
+    std::array<Pack, kLongestMemory> inverse_curvature;
+    std::array<Pack, kLongestMemory> of_change;
+    std::array<Pack, kLongestMemory> of_step;
+    for (Index i = count - 1; i >= 0; --i) {
+      const Pack curvature = dot(step_change(slots[i], slots[i]));
+      inverse_curvature[i] = select(curvature > 1e-200, note(usable(slots[i])) / curvature, 0.0);
+      Pack along = dot(step_gradient(slots[i]));
+      for (Index j = i + 1; j < count; ++j) along = along - of_change[j] * dot(step_change(slots[i], slots[j]));
+      of_change[i] = along * inverse_curvature[i];
+    }
+    for (Index i = 0; i < count; ++i) {
+      Pack along = dot(change_gradient(slots[i]));
+      for (Index j = 0; j < count; ++j) along = along - of_change[j] * dot(change_change(slots[i], slots[j]));
+      along = along * plain_length;
+      for (Index j = 0; j < i; ++j) along = along + of_step[j] * dot(step_change(slots[j], slots[i]));
+      of_step[i] = of_change[i] - along * inverse_curvature[i];
+    }
+    for (Index z = k; z < (coupled_ ? best_.cols() : k + 1); z += Pack::size) {
+      plain_length.store(&factors_(kOfGradient, z));
+      for (Index i = 0; i < count; ++i) {
+        of_step[i].store(&factors_(kOfHistory + 2 * i, z));
+        (0.0 - of_change[i] * plain_length).store(&factors_(kOfHistory + 2 * i + 1, z));
+      }
+    }
+  }
+}
+
+// Stores the newest change, moves the best point if the new one was accepted, and proposes the next.
+void Accelerator::move(Matrix& point, const Matrix& plain, const RowVector& scale) {
+  const Index width = best_.cols();
+  const Index count = 2 * held();
+  std::array<double*, 2 * kLongestMemory> history;
+  for (Index i = 0; i < held(); ++i) {
+    history[2 * i] = steps_[slot(i)].data();
+    history[2 * i + 1] = changes_[slot(i)].data();
+  }
+  for_parts(context_, best_.rows(), work(), [&](Range part) {
+    for (Index row = part.begin; row < part.end; ++row) {
+      for (Index k = 0; k < width; k += Pack::size) {
+        const Index at = row * width + k;
+        const auto factor = [&](Index index) { return Pack::load(factors_.data() + index * width + k); };
+        const Pack::Mask accept = Pack::load(&notes_(kRefusals, k)) < 0.5;
+        const Pack here = Pack::load(point.data() + at);
+        const Pack fresh = (Pack::load(plain.data() + at) - here) * Pack::load(&scale[k]);
+        const Pack old = Pack::load(gradient_.data() + at);
+        (old - factor(kDamping) * fresh).store(history[count - 1] + at);
+        const Pack best = select(accept, here, Pack::load(best_.data() + at));
+        const Pack gradient = select(accept, fresh, old);
+        best.store(best_.data() + at);
+        gradient.store(gradient_.data() + at);
+        Pack by_steps = 0.0;
+        Pack by_changes = gradient * factor(kOfGradient);
+        for (Index i = 0; i < count; i += 2) {
+          by_steps = fma(Pack::load(history[i] + at), factor(kOfHistory + i), by_steps);
+          by_changes = fma(Pack::load(history[i + 1] + at), factor(kOfHistory + i + 1), by_changes);
+        }
+        // No coordinate has a use for a longer step, and a wild one must not overflow.
+        (best + min(max(by_steps + by_changes, Pack(-1e3)), Pack(1e3))).store(point.data() + at);
+      }
+    }
+  });
+}
+
+Vector Accelerator::best_update(Index column) const {
+  return (best_.col(column) + gradient_.col(column) / notes_(kScale, column)).abs();
+}
+
+void Accelerator::keep_columns(const std::vector<Index>& columns) {
+  for (Matrix* matrix : {&best_, &gradient_, &notes_, &factors_}) *matrix = take_columns(*matrix, columns);
+  for (Index i = 0; i < held(); ++i) {
+    steps_[i] = take_columns(steps_[i], columns);
+    changes_[i] = take_columns(changes_[i], columns);
+  }
+}
+
+}  // namespace betastar

@@ -1,0 +1,163 @@
+#include "betastar/frontier.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "betastar/knob.hpp"
+#include "betastar/state.hpp"
+
+namespace betastar {
+namespace {
+
+// Growing clusters from a neighbour is reliable and quick over a step in beta no longer than this.
+constexpr double kLongestStep = 0.75;
+constexpr std::size_t kMostPoints = 2000;
+
+Point solve_from(Solver& solver, double beta, const Point& start) {
+  if (start.hard() || start.clusters() == 1) return solver.solve(beta);
+  return solver.solve(beta, &start.soft.state);
+}
+
+bool limited(const Point& point) { return point.status != Status::kOptimal; }
+
+// An optimum is no worse at its own beta than its neighbour's encoder. Where one is, it is solved again from there.
+void share_improvements(Solver& solver, std::vector<Point>& points) {
+  const auto improve = [&](Point& point, const Point& other) {
+    const double shortfall = other.objective(point.beta) - point.objective(point.beta);
+    if (shortfall <= 1e-3 * solver.tolerance() || other.clusters() == 1 || solver.context().out_of_time()) return false;
+    Point again = solve_from(solver, point.beta, other);
+    if (again.objective(point.beta) <= point.objective(point.beta)) return false;
+    again.iterations += point.iterations;
+    point = std::move(again);
+    return true;
+  };
+  for (int pass = 0; pass < 4; ++pass) {
+    bool changed = false;
+    for (std::size_t i = points.size(); i-- > 1;) changed |= improve(points[i - 1], points[i]);
+    for (std::size_t i = 1; i < points.size(); ++i) changed |= improve(points[i], points[i - 1]);
+    if (!changed) return;
+  }
+}
+
+// How far the tangents at two optima meet above their chord, which bounds the frontier between them.
+double room_above_chord(const Point& low, const Point& high) {
+  const double slope = chord_slope(low, high);
+  const double rising = low.beta - slope;
+  const double falling = slope - high.beta;
+  if (!(rising > 0 && falling > 0)) return 0;
+  return (high.information.rate - low.information.rate) * rising * falling / (rising + falling);
+}
+
+void locate(Solver& solver, const Point& low, const Point& high, double precision, std::vector<Transition>& found) {
+  if (low.clusters() == high.clusters() || limited(low)) return;
+  const double middle = (low.beta + high.beta) / 2;
+  if (low.beta - high.beta <= precision * low.beta || low.beta < 1e-6 * solver.threshold().value ||
+      solver.context().out_of_time()) {
+    if (!limited(high)) found.push_back({middle, low.clusters(), high.clusters()});
+    return;
+  }
+  solver.context().set_progress(1 - low.beta / solver.threshold().value);
+  const Point between = solve_between(solver, middle, low, high);
+  locate(solver, low, between, precision, found);
+  locate(solver, between, high, precision, found);
+}
+
+}  // namespace
+
+double chord_slope(const Point& low, const Point& high) {
+  return (high.information.relevance - low.information.relevance) / (high.information.rate - low.information.rate);
+}
+
+Point solve_between(Solver& solver, double beta, const Point& low, const Point& high) {
+  // Merging clusters is easier than finding them, so the sharper neighbour is preferred unless it is far off.
+  const bool from_high = high.hard() ? solver.starts_sharp()
+                                     : solver.starts_sharp() || low.clusters() == 1 || high.beta >= kLongestStep * beta;
+  return solve_from(solver, beta, from_high ? high : low);
+}
+
+std::vector<Point> frontier_at(Solver& solver, std::vector<double> betas) {
+  const bool upward = solver.starts_sharp();
+  std::sort(betas.begin(), betas.end());
+  if (!upward) std::reverse(betas.begin(), betas.end());
+  std::vector<Point> points;
+  for (const double beta : betas) {
+    solver.context().set_progress(static_cast<double>(points.size()) / static_cast<double>(betas.size()));
+    if (points.empty()) {
+      points.push_back(solver.solve(beta));
+    } else {
+      points.push_back(points.back().beta == beta ? Point(points.back()) : solve_from(solver, beta, points.back()));
+    }
+  }
+  if (upward) std::reverse(points.begin(), points.end());
+  share_improvements(solver, points);
+  return points;
+}
+
+std::vector<Point> adaptive_frontier(Solver& solver, double resolution) {
+  const Table& table = solver.table();
+  std::vector<Point> points{trivial_point(table)};
+  points[0].beta = solver.threshold().value;
+  points[0].certified = solver.threshold().upper - points[0].beta <=
+                        solver.tolerance() * points[0].beta / std::max(table.mutual_information, 1.0);
+  if (table.rows() == 1 || !solver.allows(2)) return points;
+
+  // The end. With too few clusters for the sufficient statistic, it has to be approached.
+  const bool approach = !solver.allows(table.rows());
+  points.push_back(approach ? sufficient_point(table) : solver.solve(0));
+
+  // Depth first from the origin, so that each new point has a close neighbour.
+  for (std::size_t i = 0; i + 1 < points.size() && points.size() < kMostPoints;) {
+    const Point& low = points[i];
+    const Point& high = points[i + 1];
+    solver.context().set_progress(1 - low.beta / points[0].beta);
+    // Where the clusters have run out, the curve is only as good as the search, and a fine grid would add nothing.
+    const double enough =
+        limited(low) || limited(high) ? std::max(resolution, 3e-3 * table.mutual_information) : resolution;
+    const bool last = i + 2 == points.size();
+    if (last && approach && low.beta < 0.02 * points[0].beta) break;
+    if (!(last && approach) && (room_above_chord(low, high) <= enough || solver.context().out_of_time())) {
+      ++i;
+      continue;
+    }
+    double beta = last && approach ? 0 : chord_slope(low, high);
+    if (last && (approach || !solver.starts_sharp())) beta = std::max(beta, kLongestStep * low.beta);
+    Point between = solve_between(solver, beta, low, high);
+    const double gain =
+        between.objective(beta) - std::max(low.objective(beta), last && approach ? -kInfinity : high.objective(beta));
+    if (gain > solver.tolerance() && (!between.hard() || between.clusters() < table.rows())) {
+      points.insert(points.begin() + static_cast<Index>(i) + 1, std::move(between));
+    } else if (last && beta >= kLongestStep * low.beta && between.objective(beta) > high.objective(beta) && i > 0) {
+      points[i] = std::move(between);  // the same corner of the curve, known over a wider range of beta
+    } else {
+      ++i;
+    }
+  }
+  if (approach) {
+    points.back() = solve_from(solver, 0, points.end()[-2]);
+    if (points.size() > 2 && points.back().objective(0) <= points.end()[-2].objective(0) + solver.tolerance())
+      points.erase(points.end() - 2);
+  }
+  share_improvements(solver, points);
+  return points;
+}
+
+std::vector<Transition> find_transitions(Solver& solver, const std::vector<Point>& points, double precision) {
+  std::vector<Transition> found;
+  const double critical = solver.threshold().value;
+  if (points.empty() || points.back().beta >= critical) return found;
+  Point first;
+  const Point* low = nullptr;
+  if (points[0].beta >= critical * (1 - precision)) {
+    first = solver.solve(critical * (1 - precision));
+    found.push_back({critical, 1, first.clusters()});
+    low = &first;
+  }
+  for (const Point& high : points) {
+    if (high.beta >= critical * (1 - precision)) continue;
+    if (low != nullptr) locate(solver, *low, high, precision, found);
+    low = &high;
+  }
+  return found;
+}
+
+}  // namespace betastar

@@ -1,0 +1,31 @@
+// The test of global optimality: a solution is optimal exactly when no decoder q has c(q) > 1.
+#pragma once
+
+#include "betastar/random.hpp"
+#include "betastar/refine.hpp"
+#include "betastar/witness.hpp"
+
+namespace betastar {
+
+struct Prices {
+  double gap;              // the largest beta log c found, which estimates the distance to the optimum from above
+  std::vector<Peak> news;  // decoders that differ from the solution's own and would improve it, best first
+};
+
+class Pricer {
+ public:
+  Pricer(Sweep& sweep, std::uint64_t seed) : sweep_(sweep), random_(seed) {}
+
+  // Decoders to start from next time, besides the fresh ones.
+  void remember(std::vector<Peak> peaks) { remembered_ = std::move(peaks); }
+
+  // Climbs from `fresh` new starts and the remembered ones. A decoder is news if its beta log c exceeds `tolerance`.
+  Prices price(const Refined& solution, double beta, double tolerance, Index fresh, Index most_steps);
+
+ private:
+  Sweep& sweep_;
+  Random random_;
+  std::vector<Peak> remembered_;
+};
+
+}  // namespace betastar

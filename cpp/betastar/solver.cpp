@@ -1,0 +1,251 @@
+#include "betastar/solver.hpp"
+
+#include <bit>
+#include <cmath>
+
+#include "betastar/knob.hpp"
+#include "betastar/state.hpp"
+
+namespace betastar {
+namespace {
+
+// Below this the softmax is an argmax, and its logits would only lose precision.
+constexpr double kSmallestBeta = 1e-10;
+// beta* is known to about this share of itself, so a beta this near may tie with it.
+constexpr double kTieWidth = 1e-9;
+
+Mixture with_news(const Mixture& mixture, const std::vector<Peak>& news, Range which) {
+  Mixture result{Matrix(mixture.roots.rows(), mixture.size() + which.size()), RowVector(mixture.size() + which.size())};
+  result.roots.leftCols(mixture.size()) = mixture.roots;
+  result.log_weights.head(mixture.size()) = mixture.log_weights;
+  for (Index k = 0; k < which.size(); ++k) {
+    const Peak& peak = news[which.begin + k];
+    result.roots.col(mixture.size() + k) = peak.root;
+    result.log_weights[mixture.size() + k] =
+        std::clamp(peak.log_weight + KNOB(wadd, 0), -700.0, -std::log(result.size()));
+  }
+  return result;
+}
+
+}  // namespace
+
+Index cluster_budget(const Table& table) {
+  const double by_time = std::clamp(5e8 / Sweep::cost(table), 64.0, 1024.0);
+  const double by_memory = std::max(0x1p23 / static_cast<double>(table.cols()), 8.0);
+  return static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(std::min(by_time, by_memory))));
+}
+
+Solver::Solver(const Table& table, const SolveOptions& options, Context& context)
+    : options_(options),
+      iteration_(table, context),
+      threshold_(find_threshold(table, {.seed = options.seed}, context)),
+      pricer_(iteration_.sweep(), options.seed),
+      random_(options.seed + 1),
+      limit_(options.clusters > 0 ? options.clusters : cluster_budget(table)),
+      tolerance_(options.tolerance * std::clamp(table.mutual_information, 1e-4, 1.0)) {
+  pricer_.remember(threshold_.peaks);
+}
+
+bool Solver::starts_sharp() const {
+  return table().rows() <= cluster_budget(table()) &&
+         table().rows() <= std::max<Index>(KNOB(sharp, 64), 2 * table().cols());
+}
+
+Point Solver::measure(Matrix state, double beta) {
+  Point point;
+  point.soft = {std::move(state), {beta}};
+  point.information = iteration_.measure(point.soft);
+  point.beta = beta;
+  return point;
+}
+
+Point Solver::solve(double beta, const Matrix* from) {
+  updates_ = 0;
+  Point point = choose(beta, from);
+  point.beta = beta;
+  point.iterations = updates_;
+  // The frontier lies under both the line of slope `upper` and I(X;Y), which bounds the optimum with proof.
+  const double ceiling = beta < threshold_.upper ? table().mutual_information * (1 - beta / threshold_.upper) : 0;
+  const double proved_gap = std::max(ceiling - point.objective(beta), 0.0);
+  point.gap = std::min(point.gap, proved_gap);
+  point.certified = proved_gap <= tolerance_;
+  if (point.certified) {
+    point.gap = proved_gap;
+    point.status = Status::kOptimal;
+  }
+  return point;
+}
+
+Point Solver::choose(double beta, const Matrix* from) {
+  const double critical = threshold_.value;
+  if (table().rows() == 1 || beta > critical * (1 + kTieWidth)) {
+    Point point = trivial_point(table());
+    if (!threshold_.converged && context().out_of_time()) point.status = Status::kTimeLimit, point.gap = kInfinity;
+    return point;
+  }
+  if (beta >= critical * (1 - kTieWidth) && limit_ > 1) {
+    if (std::optional<Point> tie = tie_at_threshold(beta)) return *std::move(tie);
+  }
+  if (beta >= critical) return trivial_point(table());
+  if (beta < kSmallestBeta && allows(table().rows())) return sufficient_point(table());
+
+  Point point = search(std::max(beta, kSmallestBeta), from);
+  if (limit_ > 1 && point.objective(beta) < tolerance_) {
+    // Any encoder is within the tolerance here, but the answer must still be informative.
+    Point faint = barely_informative(beta);
+    if (point.clusters() == 1 || point.objective(beta) < faint.objective(beta)) {
+      point.soft = std::move(faint.soft);
+      point.information = faint.information;
+    }
+  }
+  const double surplus = table().mutual_information - beta * table().entropy - point.objective(beta);
+  if (surplus <= tolerance_ || !allows(table().rows())) return point;
+  // The budget fell short of even the encoder that does not compress.
+  Point whole = sufficient_point(table());
+  whole.status = point.status;
+  whole.gap = std::max(point.gap - surplus, 0.0);
+  return whole;
+}
+
+std::optional<Point> Solver::tie_at_threshold(double beta) {
+  const auto ties = [&](const Information& found) {
+    return found.rate > 1e-6 * table().entropy && found.relevance >= beta * found.rate * (1 - 10 * kTieWidth);
+  };
+  Point whole = sufficient_point(table());
+  if (ties(whole.information) && allows(table().rows())) return whole;
+  if (threshold_.correlation_sq == 1) {
+    // Z = the component is a function of Y as well as of X.
+    whole.labels = components(table());
+    for (std::int32_t& label : whole.labels)
+      label = static_cast<std::int32_t>(allows(label + 1) ? label : label % limit_);
+    Vector masses = Vector::Zero(whole.clusters());
+    for (Index x = 0; x < table().rows(); ++x) masses[whole.labels[x]] += table().p_x[x];
+    const double entropy = -(masses * masses.log()).sum();
+    whole.information = {entropy, entropy, entropy};
+    if (masses.size() > 1) return whole;
+  }
+  Point below = search(beta * (1 - 1e-4), nullptr);
+  if (below.information.rate < 1e-3 * table().entropy) return std::nullopt;
+  below = measure(settle(Mixture::of_state(below.soft.state), beta, 0, 0).mixture.state(), beta);
+  return ties(below.information) && below.information.rate > 1e-3 * table().entropy ? std::optional(below)
+                                                                                    : std::nullopt;
+}
+
+// Splits a little of the witness off the trivial encoder. A small enough share always gains, though it may be by less
+// than rounding.
+Point Solver::barely_informative(double beta) {
+  const Vector decoder = table().mix_rows(threshold_.witness, context());
+  const double most = (table().p_x / threshold_.witness.max(1e-300)).minCoeff();
+  Point best;
+  for (double share = 0.5 * most; share > 1e-12 * most; share /= 4) {
+    Matrix state(table().cols(), 2);
+    state << (table().p_y - share * decoder), share * decoder;
+    Point point = measure(std::move(state), beta);
+    if (best.clusters() > 0 && best.objective(beta) > 0 && point.objective(beta) < best.objective(beta)) break;
+    if (best.clusters() > 0 && point.information.rate < 1e-11) break;
+    best = std::move(point);
+  }
+  return best;
+}
+
+Point Solver::search(double beta, const Matrix* from) {
+  Mixture start = Mixture::of_state(
+      from != nullptr ? *from : state_of(table(), starts_sharp() ? sufficient_point(table()) : trivial_point(table())));
+  if (start.size() > limit_) {
+    start = settle(std::move(start), beta, 1e3 * tolerance_, kInfinity).mixture;
+    start = merge_down(iteration_, std::move(start), {beta}, limit_);
+  }
+  Outcome outcome = grow(std::move(start), beta, limit_);
+  if (outcome.capped && limit_ > 1) exchange(outcome, beta);
+
+  Point point = measure(outcome.refined.mixture.state(), beta);
+  point.gap = std::max(outcome.prices.gap - (point.objective(beta) - outcome.refined.bound), 0.0);
+  if (outcome.capped) point.status = options_.clusters > 0 ? Status::kClusterLimit : Status::kClusterBudget;
+  if (!outcome.refined.settled || (!outcome.capped && !outcome.prices.news.empty())) {
+    point.status = context().out_of_time() ? Status::kTimeLimit : Status::kIterationLimit;
+  }
+  if (point.status == Status::kTimeLimit) point.gap = kInfinity;
+  return point;
+}
+
+Refined Solver::settle(Mixture mixture, double beta, double gain, double excess) {
+  const RefineLimits limits{gain, excess, KNOB(negl, 1e-3) * tolerance_,
+                            std::max<Index>(options_.most_updates - updates_, 1)};
+  Refined refined = refine(iteration_, std::move(mixture), {beta}, limits);
+  updates_ += refined.updates;
+  if (KNOB(trace, 0) > 0)
+    std::printf(" beta %.4f refine %ld K %ld bound %.11f excess %.1e  (%.0f Mwork)\n", beta, refined.updates,
+                refined.mixture.size(), refined.bound / kLn2, refined.excess, iteration_.sweep().spent() / 1e6);
+  return refined;
+}
+
+Prices Solver::price(const Refined& solution, double beta, bool thorough) {
+  const double affordable = KNOB(pwork, 2e7) / Sweep::cost(table());
+  const double wanted = KNOB(pk, 2) * static_cast<double>(solution.mixture.size()) + KNOB(p0, 16);
+  const double fresh =
+      std::clamp(affordable, std::min(wanted, KNOB(pmin, 32)), thorough ? KNOB(pthor, 2) * wanted : wanted);
+  const double before = iteration_.sweep().spent();
+  Prices prices =
+      pricer_.price(solution, beta, tolerance_, ceil_div(static_cast<Index>(fresh), 8) * 8, KNOB(psteps, 40));
+  if (KNOB(trace, 0) > 0)
+    std::printf("   price lanes %.0f gap %.2e news %zu (%.0f Mwork)\n", fresh, prices.gap, prices.news.size(),
+                (iteration_.sweep().spent() - before) / 1e6);
+  return prices;
+}
+
+Solver::Outcome Solver::grow(Mixture mixture, double beta, Index limit) {
+  const double final_gain = KNOB(gain, 0.02) * tolerance_;
+  double gain = mixture.size() == 1 ? kInfinity : final_gain;
+  Outcome best;
+  for (Index round = 0;; ++round) {
+    Outcome now{settle(std::move(mixture), beta, std::max(gain, final_gain), KNOB(excess, 1e9) * tolerance_), {}};
+    const double risen = round == 0 ? kInfinity : now.refined.bound - best.refined.bound;
+    const bool tight = gain <= final_gain;
+    now.prices = price(now.refined, beta, tight);
+    std::vector<Peak>& news = now.prices.news;
+    const Index room = limit - now.refined.mixture.size();
+    now.capped = room <= 0 && !news.empty();
+    // News that has been tried and gained nothing is no longer news.
+    if (tight && !now.capped && risen < KNOB(risen, 0.1) * tolerance_) news.clear();
+    if (spent() || (tight && (now.capped || news.empty()))) return now;
+
+    const Index added = std::min(std::max<Index>(room, 0), std::ssize(news));
+    double promised = 0;
+    for (Index k = 0; k < added; ++k) promised += news[k].value * std::exp(std::min(news[k].log_weight, 0.0));
+    gain = std::min(gain, KNOB(loose, 0.01) * promised);
+    mixture = with_news(now.refined.mixture, news, {0, added});
+    best = std::move(now);
+  }
+}
+
+// With the clusters all used, tries others in their place: add a few, then merge the cheapest away.
+void Solver::exchange(Outcome& best, double beta) {
+  const double sweep_cost = Sweep::cost(table()) * static_cast<double>(padded(limit_));
+  const auto attempts = static_cast<Index>(std::min(KNOB(xwork, 3e7) / sweep_cost, 24.0));
+  for (Index attempt = 0, failures = 0; failures < attempts && attempt < 4 * attempts && !spent();
+       ++attempt, ++failures) {
+    const std::vector<Peak>& news = best.prices.news;
+    if (news.empty()) break;
+    Mixture mixture;
+    if (attempt % 2 == 0) {
+      const Index first = random_.below(std::ssize(news));
+      mixture = with_news(best.refined.mixture, news, {first, first + 1 + random_.below(std::ssize(news) - first)});
+    } else {
+      // Afresh, from random rows.
+      Matrix state = Matrix::Zero(table().cols(), limit_ + random_.below(limit_));
+      for (Index z = 0; z < state.cols(); ++z) {
+        Vector decoder = 0.1 * table().p_y;
+        table().channel().add_row(random_.below(table().rows()), 1, decoder.data());
+        state.col(z) = decoder;
+      }
+      mixture = Mixture::of_state(state);
+    }
+    mixture = settle(std::move(mixture), beta, 1e3 * tolerance_, kInfinity).mixture;
+    Refined tried = settle(merge_down(iteration_, std::move(mixture), {beta}, limit_), beta, tolerance_, kInfinity);
+    if (tried.bound <= best.refined.bound + tolerance_) continue;
+    best = grow(std::move(tried.mixture), beta, limit_);
+    failures = 0;
+  }
+}
+
+}  // namespace betastar

@@ -1,0 +1,206 @@
+#include "betastar/threshold.hpp"
+
+#include <cmath>
+
+#include "betastar/divergence.hpp"
+#include "betastar/knob.hpp"
+#include "betastar/proofs.hpp"
+#include "betastar/roots.hpp"
+#include "betastar/starts.hpp"
+#include "betastar/state.hpp"
+
+namespace betastar {
+namespace {
+
+constexpr Index kCorrelations = 8;
+// The witness for rho^2 is the largest tilt whose ratio is this close, so that a naive check does not drown in
+// rounding.
+constexpr double kTiltShortfall = 2e-9;
+// Starts climb in batches, so that the search's dozen states stay within this many doubles each.
+constexpr Index kLargestBatch = Index{1} << 21;
+
+Vector lightest_component(const Table& table, const std::vector<std::int32_t>& component, Index count) {
+  Vector masses = Vector::Zero(count);
+  for (Index x = 0; x < table.rows(); ++x) masses[component[x]] += table.p_x[x];
+  Index lightest = 0;
+  masses.minCoeff(&lightest);
+  return Vector::NullaryExpr(table.rows(),
+                             [&](Index x) { return component[x] == lightest ? table.p_x[x] / masses[lightest] : 0; });
+}
+
+Vector small_tilt(const Table& table, const Spectrum& spectrum, Context& context) {
+  Vector function = table.times(spectrum.functions.col(0), context);
+  function -= (function * table.p_x).sum();
+  const Vector change = table.p_x * function / function.abs().maxCoeff();
+  const Vector change_y = table.mix_rows(change, context);
+  const auto ratio = [&](double size) {
+    return divergence_of_change(size * change_y, table.p_y) / divergence_of_change(size * change, table.p_x);
+  };
+  double size = 0.5;
+  for (; std::abs(size) > 1e-9; size *= 0.8) {
+    if (ratio(-size) > ratio(size)) size = -size;
+    const double shortfall = spectrum.correlations_sq[0] - ratio(size);
+    if (shortfall <= kTiltShortfall * std::min(1.0, 4 * spectrum.correlations_sq[0])) break;
+    size *= std::clamp(std::sqrt(kTiltShortfall / shortfall), 0.1, 1.0);
+  }
+  return table.p_x + size * change;
+}
+
+class Search {
+ public:
+  Search(const Table& table, const Spectrum& spectrum, const ThresholdOptions& options, Context& context)
+      : sweep_(table, context),
+        options_(options),
+        correlation_sq_(spectrum.correlations_sq[0]),
+        random_(options.seed),
+        starts_(threshold_starts(sweep_, spectrum, start_count(), random_)) {}
+
+  // Raises each start's ratio directly, by Dinkelbach's method.
+  void by_ratio() {
+    Climb plan = plan_for(Climb::Goal::kRatio);
+    plan.to_beat = correlation_sq_;
+    for (Index batch = 0; batch < batches(); ++batch) {
+      hold(climb(sweep_, starts_.take(share(starts_.size(), batches(), batch)), plan));
+      plan.to_beat = lower();
+    }
+  }
+
+  // Finds the beta at which the witness test changes sign, and returns the number of tests.
+  Index by_root(ThresholdMethod method) {
+    Index tests = 0;
+    const auto test = [&](double beta) {
+      ++tests;
+      return excess(beta);
+    };
+    const double low = correlation_sq_;
+    const double at_low = test(low);
+    if (at_low <= 0) return tests;
+    const Bracket bracket{low, at_low, 1, test(1)};
+    (method == ThresholdMethod::kBrent ? brent : bisect)(test, bracket, options_.tolerance * lower());
+    return tests;
+  }
+
+  std::vector<Peak>& peaks() { return peaks_; }
+
+ private:
+  Index start_count() const {
+    if (options_.starts > 0) return std::max<Index>(options_.starts, 8);
+    const Table& table = sweep_.table();
+    const double affordable = KNOB(startwork, 3e7) / Sweep::cost(table);
+    const double useful = 3.0 * static_cast<double>(table.rows() + table.cols());
+    return ceil_div(
+               static_cast<Index>(std::min(std::clamp(affordable, KNOB(minstarts, 32), KNOB(maxstarts, 128)), useful)),
+               8) *
+           8;
+  }
+
+  Index batches() const { return ceil_div(starts_.size(), std::max<Index>(8, kLargestBatch / sweep_.table().cols())); }
+  double lower() const { return peaks_.empty() ? correlation_sq_ : std::max(correlation_sq_, peaks_[0].ratio()); }
+
+  Climb plan_for(Climb::Goal goal) const {
+    const double horizon = std::clamp(KNOB(hwork, 1e8) / Sweep::cost(sweep_.table()), KNOB(minh, 20), KNOB(maxh, 1e3));
+    return {.goal = goal,
+            .tolerance = KNOB(wtol, 0.01) * options_.tolerance * correlation_sq_,
+            .horizon = horizon,
+            .most_steps = options_.most_steps};
+  }
+
+  // Keeps the best distinct peaks.
+  void hold(std::vector<Peak> found) {
+    constexpr std::size_t kMostHeld = 16;
+    peaks_.insert(peaks_.end(), std::make_move_iterator(found.begin()), std::make_move_iterator(found.end()));
+    std::stable_sort(peaks_.begin(), peaks_.end(), [](const Peak& a, const Peak& b) { return a.ratio() > b.ratio(); });
+    std::vector<Peak> distinct;
+    for (Peak& peak : peaks_) {
+      const auto repeats = [&](const Peak& other) {
+        return (peak.root - other.root).square().sum() < 1e-3 * std::min(peak.relevance, 1.0);
+      };
+      if (distinct.size() < kMostHeld && std::none_of(distinct.begin(), distinct.end(), repeats))
+        distinct.push_back(std::move(peak));
+    }
+    peaks_ = std::move(distinct);
+  }
+
+  // The witness test: the largest D(rW || p_y) - beta D(r || p_x) over non-trivial r. Above beta* the supremum is 0,
+  // but over the witnesses held it is negative, which gives a root finder its change of sign.
+  double excess(double beta) {
+    const auto best_held = [&] {
+      double best = -kInfinity;
+      for (const Peak& peak : peaks_) best = std::max(best, peak.relevance - beta * peak.cost);
+      return best;
+    };
+    Climb plan = plan_for(Climb::Goal::kExcess);
+    plan.beta = beta;
+    StartList held(sweep_.table());
+    for (const Peak& peak : peaks_) held.add_root(peak.root, std::min(beta, peak.ratio()));
+    hold(climb(sweep_, held.all(), plan));
+    // A "no" needs the fresh starts too, unless they have just said it at a beta that differs too little to move them.
+    if (best_held() > 0 || std::abs(beta / refuted_ - 1) < 1e-4) return best_held();
+    for (Index batch = 0; batch < batches(); ++batch)
+      hold(climb(sweep_, starts_.take(share(starts_.size(), batches(), batch)), plan));
+    if (best_held() <= 0) refuted_ = beta;
+    return peaks_.empty() ? -1 : best_held();
+  }
+
+  Sweep sweep_;
+  const ThresholdOptions& options_;
+  double correlation_sq_;
+  Random random_;
+  StartList starts_;
+  std::vector<Peak> peaks_;
+  double refuted_ = kInfinity;
+};
+
+}  // namespace
+
+Threshold find_threshold(const Table& table, const ThresholdOptions& options, Context& context) {
+  Threshold result;
+  if (table.rows() == 1) {
+    result.witness = table.p_x;
+    return result;
+  }
+  const std::vector<std::int32_t> component = components(table);
+  const Index component_count = *std::max_element(component.begin(), component.end()) + 1;
+  if (component_count > 1) {
+    result.value = result.upper = result.correlation_sq = 1;
+    result.witness = lightest_component(table, component, component_count);
+    return result;
+  }
+
+  const Spectrum spectrum = top_correlations(table, kCorrelations, context);
+  result.value = result.correlation_sq = spectrum.correlations_sq[0];
+  const auto consider = [&](const Vector& witness) {
+    if (divergence(witness, table.p_x) < 1e-14) return;
+    const double ratio = std::min(witness_ratio(table, witness, context), 1.0);
+    if (ratio <= result.value) return;
+    result.value = ratio;
+    result.witness = witness;
+  };
+
+  Search search(table, spectrum, options, context);
+  if (options.method == ThresholdMethod::kAuto) {
+    search.by_ratio();
+  } else {
+    result.tests = search.by_root(options.method);
+  }
+  result.peaks = std::move(search.peaks());
+  if (!result.peaks.empty() && result.peaks[0].ratio() > result.value) {
+    consider(witness_of(table, result.peaks[0].root, result.peaks[0].ratio(), context));
+    result.converged = result.peaks[0].settled || options.method != ThresholdMethod::kAuto;
+  }
+  Index sharpest = 0;
+  if (point_mass_ratios(table).maxCoeff(&sharpest) > result.value)
+    consider(Eigen::VectorXd::Unit(table.rows(), sharpest));
+  result.converged &= !context.out_of_time();
+
+  result.upper = 1;
+  if (options.prove) {
+    const Proof proof = prove_threshold(table, result.value, result.correlation_sq, options.certify, context);
+    if (proof.witness.size() > 0) consider(proof.witness);
+    result.upper = std::max(proof.upper, result.value);
+  }
+  if (result.witness.size() == 0) result.witness = small_tilt(table, spectrum, context);
+  return result;
+}
+
+}  // namespace betastar

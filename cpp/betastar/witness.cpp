@@ -1,0 +1,264 @@
+#include "betastar/witness.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "betastar/accelerator.hpp"
+#include "betastar/divergence.hpp"
+#include "betastar/knob.hpp"
+#include "betastar/state.hpp"
+
+namespace betastar {
+namespace {
+
+using Goal = Climb::Goal;
+
+// Exponents are capped so that squares stay finite; a column that reaches the cap is shifted and swept again.
+constexpr double kExponentCap = 300;
+// Nearer to p_x than this, rounding would decide the ratio.
+constexpr double kTrivialCost = 1e-12;
+constexpr Index kRecentSteps = 3;
+
+// Sums over the rows, with s the exponent and e = exp(s), one of each for each column.
+enum Sum : Index {
+  kMoment,   // p e s; for a price, p e^2
+  kSurplus,  // p (e s - e + 1), whose terms do not cancel near the trivial point
+  kSumCount
+};
+
+template <bool ForPrice>
+void tilt(const Block& block, const double* p_x, const double* log_norm) {
+  for (Index k = 0; k < block.width; k += Pack::size) {
+    Pack peak = Pack::load(block.maxima + k);
+    Pack moment = 0.0;
+    Pack surplus = 0.0;
+    for (Index x = block.rows.begin; x < block.rows.end; ++x) {
+      double* cell = block.values.row(x - block.rows.begin) + k;
+      Pack s = Pack::load(cell);
+      if constexpr (ForPrice) s = s - log_norm[x];
+      peak = max(peak, s);
+      s = min(s, Pack(kExponentCap));
+      const Pack e = exp(s);
+      const Pack weight = e * p_x[x];
+      weight.store(cell);
+      moment = fma(weight, ForPrice ? e : s, moment);
+      if constexpr (!ForPrice) {
+        const Pack series = s * s * polynomial<4, [](int i) { return (i + 1) * inverse_factorial(i + 2); }>(s);
+        surplus = fma(select(abs(s) < 4e-3, series, fma(e, s, 1.0 - e)), Pack(p_x[x]), surplus);
+      }
+    }
+    peak.store(block.maxima + k);
+    moment.add_to(block.sums + kMoment * block.width + k);
+    surplus.add_to(block.sums + kSurplus * block.width + k);
+  }
+}
+
+struct Lane {
+  Peak best;
+  std::array<double, kRecentSteps> gains{kInfinity, kInfinity, kInfinity};
+  bool live = true;
+  bool reported = true;
+
+  double pace() const { return *std::max_element(gains.begin(), gains.end()); }
+};
+
+class Climber {
+ public:
+  Climber(Sweep& sweep, const Starts& starts, const Climb& plan)
+      : sweep_(sweep),
+        table_(sweep.table()),
+        context_(sweep.context()),
+        plan_(plan),
+        lanes_(starts.roots.cols()),
+        accelerator_(table_.cols(), padded(starts.roots.cols()), KNOB(wmem, 4), Accelerator::Columns::kIndependent,
+                     context_) {
+    std::vector<Index> all(lanes_.size());
+    std::iota(all.begin(), all.end(), 0);
+    point_ = take_columns(starts.roots, all);
+    beta_ = take_columns(starts.beta, all);
+    shift_ = RowVector::Zero(point_.cols());
+  }
+
+  std::vector<Peak> run() {
+    for (Index step = 0; !lanes_.empty(); ++step) {
+      evaluate();
+      accelerator_.advance(point_, plain_, value_, metric_, slack_);
+      record(step);
+      if (step >= 1 && step % (Index)KNOB(meet, 2) == 1) drop_repeats();
+      const bool last = step + 1 >= plan_.most_steps || context_.out_of_time() || (plan_.stop_at_success && succeeded_);
+      retire(last);
+      if (KNOB(trace, 0) > 1) std::printf("  step %ld lanes %zu lead %.12g\n", step, lanes_.size(), plan_.to_beat);
+    }
+    std::stable_sort(peaks_.begin(), peaks_.end(), [](const Peak& a, const Peak& b) { return a.value > b.value; });
+    return std::move(peaks_);
+  }
+
+ private:
+  // Sweeps once, or twice if a column's exponents were out of range. Returns what was added to each column's exponents.
+  RowVector sweep_in_range() {
+    const RowVector log_norms =
+        scores_from_roots(table_, point_, beta_.inverse(), scores_, context_).max(kDecoderFloor).log();
+    const auto step = [&](const Block& block) {
+      if (plan_.goal == Goal::kPrice) return tilt<true>(block, table_.p_x.data(), plan_.log_norm->data());
+      tilt<false>(block, table_.p_x.data(), nullptr);
+    };
+    sweep_.run(&scores_, shift_ - log_norms / beta_, kSumCount * point_.cols(), step, &mass_);
+    if ((sweep_.maxima().abs() > kExponentCap).any()) {
+      shift_ -= (sweep_.maxima().abs() > kExponentCap).select(sweep_.maxima(), 0.0);
+      sweep_.run(&scores_, shift_ - log_norms / beta_, kSumCount * point_.cols(), step, &mass_);
+    }
+    return shift_;
+  }
+
+  void evaluate() {
+    const Index width = point_.cols();
+    const RowVector shift = sweep_in_range();
+    const RowVector total = column_sums(mass_, context_).max(1e-305);
+    const RowVector log_total = total.log();
+    plain_.resize(point_.rows(), width);
+    roots_from_mass(mass_, total, plain_, context_);
+    const auto moment = sweep_.sums().segment(kMoment * width, width);
+    metric_ = RowVector::Ones(width);
+    if (plan_.goal == Goal::kPrice) {
+      value_ = plan_.beta * (log_total - shift);
+      // (c - 1) / mean of (e - 1)^2, in terms that cannot overflow.
+      const RowVector inverse_c = (shift - log_total).min(0.0).exp();
+      const RowVector spread = moment / total - total * inverse_c * (2 - inverse_c);
+      log_weight_ = shift + ((1 - inverse_c).max(1e-300) / spread.max(1e-300)).log();
+      slack_ = RowVector::Constant(width, 4e-15);
+      return;
+    }
+    RowVector near = sweep_.sums().segment(kSurplus * width, width);
+    for (Index k = 0; k < width; k += Pack::size) {
+      (Pack::load(&near[k]) - divergence_term(Pack::load(&total[k]) - 1.0, 1.0)).store(&near[k]);
+    }
+    cost_ = (log_total.abs() < 0.5).select(near / total, moment / total - log_total).max(1e-300);
+    relevance_ = column_divergences(table_, mass_, total, context_);
+    if (plan_.goal == Goal::kRatio) {
+      value_ = (cost_ > kTrivialCost).select(relevance_ / cost_, 0.0);
+      metric_ = cost_.max(kTrivialCost).inverse();
+      slack_ = 4e-15 * value_;
+    } else {
+      value_ = relevance_ - plan_.beta * cost_;
+      slack_ = 4e-15 * relevance_;
+    }
+  }
+
+  void record(Index step) {
+    for (Index k = 0; k < std::ssize(lanes_); ++k) {
+      Lane& lane = lanes_[k];
+      if (!lane.live || !accelerator_.accepted(k)) continue;
+      const double unit = plan_.goal == Goal::kExcess ? cost_[k] : 1;
+      std::shift_right(lane.gains.begin(), lane.gains.end(), 1);
+      lane.gains[0] = (value_[k] - lane.best.value) / unit;
+      if (step == 1) lane.gains.fill(std::abs(lane.gains[0]));
+      lane.best.value = value_[k];
+      if (plan_.goal == Goal::kPrice) {
+        lane.best.log_weight = log_weight_[k];
+      } else {
+        lane.best.relevance = relevance_[k];
+        lane.best.cost = cost_[k];
+        if (cost_[k] <= kTrivialCost || relevance_[k] <= 0) {
+          lane.live = lane.reported = false;
+          continue;
+        }
+      }
+      succeeded_ |= value_[k] > plan_.to_beat;
+      if (plan_.goal == Goal::kRatio) {
+        beta_[k] = value_[k];
+        plan_.to_beat = std::max(plan_.to_beat, value_[k]);
+      } else {
+        beta_[k] = plan_.beta;
+      }
+    }
+    for (Lane& lane : lanes_) {
+      if (!lane.live) continue;
+      const double unit = plan_.goal == Goal::kExcess ? lane.best.cost : 1;
+      const double lead = (lane.best.value - plan_.to_beat) / unit;
+      const double tolerance = std::max(plan_.tolerance, plan_.goal == Goal::kPrice ? KNOB(prel, 0.02) * lead : 0);
+      lane.best.settled = lane.pace() <= tolerance;
+      if (lane.best.settled || lead + plan_.horizon * lane.pace() < 0) lane.live = false;
+    }
+  }
+
+  // Drops a column whose decoder is close to a better one's, measured against its distance from the trivial decoder.
+  void drop_repeats() {
+    const Matrix products = column_products(plain_, plain_, plain_.rows(), context_);
+    RowVector reach = RowVector::Zero(plain_.cols());
+    for (Index y = 0; y < plain_.rows(); ++y) reach += (plain_.row(y) - std::sqrt(table_.p_y[y])).square();
+    reach *= plan_.goal == Goal::kPrice ? KNOB(preach, 1e-3) : KNOB(reach, 1e-3);
+    const auto comparable = [&](Index k) { return lanes_[k].reported && accelerator_.accepted(k); };
+    for (Index k = 0; k < std::ssize(lanes_); ++k) {
+      for (Index other = 0; other < std::ssize(lanes_) && comparable(k); ++other) {
+        if (products(k, k) + products(other, other) - 2 * products(k, other) > reach[k]) continue;
+        if (other != k && comparable(other) && lanes_[other].best.value >= lanes_[k].best.value) {
+          lanes_[k].live = lanes_[k].reported = false;
+        }
+      }
+    }
+  }
+
+  // Collects the columns that have stopped, once that narrows the sweep.
+  void retire(bool everything) {
+    std::vector<Index> live;
+    for (Index k = 0; k < std::ssize(lanes_) && !everything; ++k) {
+      if (lanes_[k].live) live.push_back(k);
+    }
+    for (Index k = 0; k < std::ssize(lanes_); ++k) {
+      Lane& lane = lanes_[k];
+      if ((lane.live && !everything) || !lane.reported || lane.best.root.size() > 0) continue;
+      lane.best.root = accelerator_.best_update(k);
+    }
+    if (static_cast<double>(padded(std::ssize(live))) > 0.8 * static_cast<double>(point_.cols())) return;
+    std::vector<Lane> remaining;
+    for (Lane& lane : lanes_) {
+      if (lane.live && !everything) {
+        remaining.push_back(std::move(lane));
+      } else if (lane.reported) {
+        peaks_.push_back(std::move(lane.best));
+      }
+    }
+    lanes_ = std::move(remaining);
+    if (lanes_.empty()) return;
+    accelerator_.keep_columns(live);
+    point_ = take_columns(point_, live);
+    beta_ = take_columns(beta_, live);
+    shift_ = take_columns(shift_, live);
+  }
+
+  Sweep& sweep_;
+  const Table& table_;
+  Context& context_;
+  Climb plan_;
+  std::vector<Lane> lanes_;
+  std::vector<Peak> peaks_;
+  bool succeeded_ = false;
+  Accelerator accelerator_;
+  Matrix point_, plain_, scores_, mass_;
+  RowVector beta_, shift_, value_, metric_, slack_, relevance_, cost_, log_weight_;
+};
+
+}  // namespace
+
+std::vector<Peak> climb(Sweep& sweep, const Starts& starts, const Climb& plan) {
+  if (starts.roots.cols() == 0) return {};
+  return Climber(sweep, starts, plan).run();
+}
+
+Vector witness_of(const Table& table, const Vector& root, double beta, Context& context) {
+  const Vector scores = (root.square() / (root.square().sum() * table.p_y)).max(kDecoderFloor).log() / beta;
+  const Vector exponents = table.times(scores, context);
+  const double peak = exponents.maxCoeff();
+  const Vector witness = peak < kExponentCap
+                             ? Vector(table.p_x * exponents.exp())
+                             : Vector((exponents + table.p_x.log() - (exponents + table.p_x.log()).maxCoeff()).exp());
+  return witness / witness.sum();
+}
+
+double witness_ratio(const Table& table, const Vector& witness, Context& context) {
+  const Vector change = witness - table.p_x;
+  const double cost = divergence_of_change(change, table.p_x);
+  return cost > 0 ? divergence_of_change(table.mix_rows(change, context), table.p_y) / cost : 0;
+}
+
+}  // namespace betastar

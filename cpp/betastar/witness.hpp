@@ -1,0 +1,56 @@
+// The search for one more cluster: many starts climb together, one in each column of a sweep.
+//
+// A decoder q gives r(x) proportional to p(x) exp(W_x . log(q / p_y) / beta) / N(x), and rW is the next decoder. With
+// N = 1 this finds witnesses for beta*; with a solution's N it finds the decoders that would improve that solution.
+#pragma once
+
+#include <vector>
+
+#include "betastar/sweep.hpp"
+
+namespace betastar {
+
+// Decoders as square roots, one in each column, and the beta at which each takes its first step.
+struct Starts {
+  Matrix roots;
+  RowVector beta;
+};
+
+struct Climb {
+  enum class Goal {
+    kRatio,   // D(rW || p_y) / D(r || p_x), with each column's beta following its ratio
+    kExcess,  // D(rW || p_y) - beta D(r || p_x)
+    kPrice,   // beta log c(q), against `log_norm`
+  };
+  Goal goal;
+  double beta = 0;
+  const Vector* log_norm = nullptr;
+
+  double tolerance;  // a column rests after a few steps that gain less, in units of beta, or of nats for a price
+  double horizon;    // a column is dropped if this many steps at its recent pace would leave it behind
+  Index most_steps;
+  double to_beat = 0;  // what "behind" means; for a ratio, the leader raises it
+  bool stop_at_success = false;
+};
+
+struct Peak {
+  double value = -kInfinity;
+  double relevance = 0;   // D(rW || p_y)
+  double cost = 0;        // D(r || p_x)
+  double log_weight = 0;  // for a price, one Newton step towards the weight that the decoder deserves
+  bool settled = false;   // it stopped rising, rather than being dropped
+  Vector root;
+
+  double ratio() const { return relevance / cost; }
+};
+
+// Where the starts ended, best first, without those that met a better one or fell back to the trivial point.
+std::vector<Peak> climb(Sweep& sweep, const Starts& starts, const Climb& plan);
+
+// The r that a decoder gives, with N = 1.
+Vector witness_of(const Table& table, const Vector& root, double beta, Context& context);
+
+// D(rW || p_y) / D(r || p_x), accurately, or 0 at r = p_x.
+double witness_ratio(const Table& table, const Vector& witness, Context& context);
+
+}  // namespace betastar

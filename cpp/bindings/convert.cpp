@@ -1,0 +1,98 @@
+#include "bindings/convert.hpp"
+
+namespace betastar::bindings {
+namespace {
+
+template <class Owner>
+py::array owning_array(Owner value, std::vector<py::ssize_t> shape) {
+  auto owner = std::make_unique<Owner>(std::move(value));
+  const py::capsule keeper(owner.get(), [](void* held) { delete static_cast<Owner*>(held); });
+  return py::array_t<double>(std::move(shape), owner.release()->data(), keeper);
+}
+
+}  // namespace
+
+MatrixArgument::MatrixArgument(const py::object& matrix, bool adjacent) {
+  if (!py::isinstance<py::tuple>(matrix)) {
+    const py::array_t<double> array =
+        adjacent ? py::array_t<double>(matrix.cast<Array<double>>()) : matrix.cast<py::array_t<double>>();
+    if (array.ndim() != 2) throw py::value_error("expected a matrix");
+    owners_.append(array);
+    view_ = {.rows = array.shape(0),
+             .cols = array.shape(1),
+             .values = array.data(),
+             .row_stride = array.strides(0) / 8,
+             .col_stride = array.strides(1) / 8};
+    return;
+  }
+  const auto parts = matrix.cast<py::tuple>();
+  const auto values = parts[0].cast<Array<double>>();
+  const auto starts = parts[1].cast<Array<std::int64_t>>();
+  const auto columns = parts[2].cast<Array<std::int32_t>>();
+  if (starts.size() < 1) throw py::value_error("the sparse table is malformed: it has no row pointers");
+  owners_.append(py::make_tuple(values, starts, columns));
+  view_ = {.rows = starts.size() - 1,
+           .cols = parts[3].cast<Index>(),
+           .values = values.data(),
+           .starts = starts.data(),
+           .columns = columns.data()};
+  view_.check_structure(std::min(values.size(), columns.size()));
+}
+
+Run::Run(const py::tuple& settings)
+    : threads(settings[0].cast<int>()), progress(settings[1]), time_limit(settings[2].cast<double>()) {}
+
+void Run::poll(double done) const {
+  const py::gil_scoped_acquire acquire;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  if (!progress.is_none()) progress(done);
+}
+
+py::array to_array(Vector vector) {
+  const Index size = vector.size();
+  return owning_array(std::move(vector), {size});
+}
+
+py::array to_array(Matrix matrix) {
+  std::vector<py::ssize_t> shape{matrix.rows(), matrix.cols()};
+  return owning_array(std::move(matrix), std::move(shape));
+}
+
+py::array to_array(const std::vector<std::int32_t>& vector) {
+  return py::array_t<std::int32_t>(std::ssize(vector), vector.data());
+}
+
+Matrix to_state(const Table& table, const Array<double>& state) {
+  if (state.ndim() != 2 || state.shape(0) != table.cols() || state.shape(1) < 1) {
+    throw py::value_error("the state does not fit the table");
+  }
+  return Eigen::Map<const Matrix>(state.data(), state.shape(0), state.shape(1));
+}
+
+py::dict to_dict(const Information& information) {
+  py::dict result;
+  result["rate"] = information.rate;
+  result["relevance"] = information.relevance;
+  result["entropy"] = information.entropy;
+  return result;
+}
+
+py::dict to_dict(Point point) {
+  constexpr std::array kStatusNames{"optimal", "cluster_limit", "cluster_budget", "max_iter", "time_limit"};
+  py::dict result = to_dict(point.information);
+  if (point.hard()) {
+    result["labels"] = to_array(point.labels);
+  } else {
+    result["state"] = to_array(std::move(point.soft.state));
+    result["state_beta"] = point.soft.tradeoff.beta;
+    result["state_alpha"] = point.soft.tradeoff.alpha;
+  }
+  result["beta"] = point.beta;
+  result["gap"] = point.gap;
+  result["certified"] = point.certified;
+  result["status"] = kStatusNames.at(static_cast<std::size_t>(point.status));
+  result["iterations"] = point.iterations;
+  return result;
+}
+
+}  // namespace betastar::bindings

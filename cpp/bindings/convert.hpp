@@ -1,0 +1,63 @@
+// What every binding needs: views of Python's arrays, and a way to run the core without the GIL.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+
+#include <optional>
+
+#include "betastar/point.hpp"
+
+namespace betastar::bindings {
+
+namespace py = pybind11;
+
+template <class Scalar>
+using Array = py::array_t<Scalar, py::array::c_style | py::array::forcecast>;
+
+// A matrix from Python: a 2-D float64 array, or the tuple (values, starts, columns, column count) of a CSR matrix.
+class MatrixArgument {
+ public:
+  // With `adjacent`, a strided array is copied so that each row's cells are adjacent.
+  explicit MatrixArgument(const py::object& matrix, bool adjacent = true);
+  const MatrixView& view() const { return view_; }
+
+ private:
+  py::list owners_;
+  MatrixView view_;
+};
+
+// How Python asks for a call to be run: (threads, progress callback or None, time limit in seconds).
+struct Run {
+  explicit Run(const py::tuple& settings);
+  void poll(double done) const;
+
+  int threads;
+  py::object progress;
+  double time_limit;
+};
+
+// Calls job(context) without the GIL. Ctrl-C, or an exception from the progress callback, abandons it.
+template <class Job>
+auto run(const py::tuple& settings, const Job& job) {
+  const Run request(settings);
+  const py::gil_scoped_release release;
+  Context context(request.threads, [&](double done) { request.poll(done); }, request.time_limit);
+  return job(context);
+}
+
+// Hands a result's memory to NumPy.
+py::array to_array(Vector vector);
+py::array to_array(Matrix matrix);
+py::array to_array(const std::vector<std::int32_t>& vector);
+
+// A state q(y,z) for this table.
+Matrix to_state(const Table& table, const Array<double>& state);
+
+py::dict to_dict(const Information& information);
+py::dict to_dict(Point point);
+
+void bind_table(py::module_& module);
+void bind_solvers(py::module_& module);
+
+}  // namespace betastar::bindings

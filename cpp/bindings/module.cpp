@@ -1,0 +1,15 @@
+// The bindings only convert, release the GIL and call. python/betastar/_core.pyi describes them.
+#include "bindings/convert.hpp"
+
+PYBIND11_MODULE(BETASTAR_MODULE, module) {
+  using namespace betastar::bindings;
+  module.def("openmp_threads", &betastar::openmp_threads);
+#ifdef _OPENMP
+  module.attr("openmp") = true;
+#else
+  module.attr("openmp") = false;
+#endif
+  module.attr("eigen_version") = EIGEN_VERSION_STRING;
+  bind_table(module);
+  bind_solvers(module);
+}

@@ -1,0 +1,93 @@
+#include "bindings/convert.hpp"
+
+namespace betastar::bindings {
+namespace {
+
+// A read-only view of an array inside the table.
+template <auto member>
+py::array view_of(const py::object& self) {
+  const auto& field = self.cast<const Table&>().*member;
+  py::array view = py::array(static_cast<py::ssize_t>(field.size()), field.data(), self);
+  view.attr("flags").attr("writeable") = false;
+  return view;
+}
+
+py::tuple build(const py::object& weights, const py::object& row_weights, const py::function& refuse,
+                const py::tuple& settings) {
+  const MatrixArgument matrix(weights, false);
+  const auto scales = row_weights.is_none() ? Array<double>() : row_weights.cast<Array<double>>();
+  if (!row_weights.is_none() && scales.size() != matrix.view().rows)
+    throw py::value_error("one weight for each row is needed");
+  const double* scale_data = row_weights.is_none() ? nullptr : scales.data();
+  try {
+    BuiltTable built = run(settings, [&](Context& context) { return build_table(matrix.view(), scale_data, context); });
+    return py::make_tuple(std::move(built.table), to_array(built.kept_columns), built.total);
+  } catch (const BadCell& cell) {
+    refuse(cell.row, cell.col, cell.what());
+    throw;
+  }
+}
+
+Table restore(const py::object& channel, const Array<std::int32_t>& row_class, const Array<double>& row_mass,
+              const py::tuple& settings) {
+  const MatrixArgument matrix(channel);
+  if (row_class.size() != row_mass.size()) throw py::value_error("the rows' classes and masses differ in number");
+  const std::span<const std::int32_t> classes(row_class.data(), row_class.size());
+  const double* masses = row_mass.data();
+  return run(settings, [&](Context& context) { return restore_table(matrix.view(), classes, masses, context); });
+}
+
+MatrixArgument encoder_argument(const Table& table, const py::object& encoder) {
+  MatrixArgument matrix(encoder);
+  if (matrix.view().rows != table.row_mass.size() || matrix.view().cols < 1)
+    throw py::value_error("the encoder does not fit the table");
+  return matrix;
+}
+
+py::array joint_of(const Table& table, const py::object& encoder, const py::tuple& settings) {
+  const MatrixArgument matrix = encoder_argument(table, encoder);
+  return to_array(run(settings, [&](Context& context) { return joint_of_encoder(table, matrix.view(), context); }));
+}
+
+py::dict information_of(const Table& table, const py::object& encoder, const py::tuple& settings) {
+  const MatrixArgument matrix = encoder_argument(table, encoder);
+  return to_dict(run(settings, [&](Context& context) { return measure_encoder(table, matrix.view(), context); }));
+}
+
+py::array update(const Table& table, const Array<double>& state, double beta, double alpha, const py::tuple& settings) {
+  const SoftEncoder encoder{to_state(table, state), {beta, alpha}};
+  Matrix joint;
+  run(settings, [&](Context& context) { return Iteration(table, context).measure(encoder, &joint); });
+  return to_array(std::move(joint));
+}
+
+py::array encode(const Table& table, const Array<double>& state, double beta, double alpha, const py::tuple& settings) {
+  const SoftEncoder encoder{to_state(table, state), {beta, alpha}};
+  py::array_t<double> result({table.row_mass.size(), encoder.clusters()});
+  double* out = result.mutable_data();
+  run(settings, [&](Context& context) { write_encoder(table, encoder, out, context); });
+  return result;
+}
+
+}  // namespace
+
+void bind_table(py::module_& module) {
+  py::class_<Table>(module, "Table", py::module_local())
+      .def(py::init(&restore))
+      .def_property_readonly("values", &view_of<&Table::values>)
+      .def_property_readonly("starts", &view_of<&Table::starts>)
+      .def_property_readonly("columns", &view_of<&Table::columns>)
+      .def_property_readonly("row_class", &view_of<&Table::row_class>)
+      .def_property_readonly("row_mass", &view_of<&Table::row_mass>)
+      .def_property_readonly("p_x", &view_of<&Table::p_x>)
+      .def_property_readonly("p_y", &view_of<&Table::p_y>)
+      .def_readonly("mutual_information", &Table::mutual_information)
+      .def_readonly("entropy", &Table::entropy);
+  module.def("build_table", &build);
+  module.def("joint_of_encoder", &joint_of);
+  module.def("measure_encoder", &information_of);
+  module.def("update", &update);
+  module.def("encode", &encode);
+}
+
+}  // namespace betastar::bindings

@@ -1,0 +1,121 @@
+"""Turns the matrices that callers pass into the two forms that the core reads, without changing them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Labels = Sequence[Hashable]
+_Array = TypeVar("_Array", bound=NDArray[Any])
+
+LARGEST_DIMENSION = 2**31 - 1
+
+
+class Csr(NamedTuple):
+    values: NDArray[Any]
+    starts: NDArray[Any]
+    columns: NDArray[Any]
+    width: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.starts) - 1, self.width
+
+    def to_scipy(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.columns, self.starts), shape=self.shape)
+
+
+Matrix = Floats | Csr
+
+
+def read_only(array: _Array) -> _Array:
+    array.flags.writeable = False
+    return array
+
+
+def is_sparse(matrix: Any) -> bool:
+    scipy_sparse = sys.modules.get("scipy.sparse")
+    return scipy_sparse is not None and bool(scipy_sparse.issparse(matrix))
+
+
+def frame_labels(table: Any) -> tuple[Labels | None, Labels | None]:
+    """The row and column labels of a pandas or polars DataFrame."""
+    if isinstance(table, np.ndarray) or not hasattr(table, "columns"):
+        return None, None
+    return (tuple(table.index) if hasattr(table, "index") else None), tuple(table.columns)
+
+
+def as_floats(values: Any, name: str) -> Floats:
+    """A float64 array of any shape; the caller's own if it is one already."""
+    if hasattr(values, "to_numpy") and hasattr(values, "isna"):
+        values = values.to_numpy(dtype=object, na_value=np.nan) if values.isna().to_numpy().any() else values.to_numpy()
+    try:
+        array = np.asanyarray(values)
+    except ValueError:
+        raise ValueError(f"{name} is ragged: its rows differ in length") from None
+    if array.dtype.kind not in "biufO":
+        raise ValueError(f"{name} must hold real numbers, not {_describe(array)}")
+    if array.dtype.kind == "O":
+        for place, cell in np.ndenumerate(array):
+            if isinstance(cell, str | bytes | complex) or not hasattr(cell, "__float__"):
+                raise ValueError(f"{name} must hold real numbers, but its cell at {place} is {cell!r}")
+    try:
+        with np.errstate(over="ignore"):
+            floats = array.astype(np.float64, copy=not array.flags.aligned)
+    except OverflowError:
+        raise ValueError(f"{name} holds a number too large for float64") from None
+    return np.asarray(floats if type(floats) is np.ndarray else np.ma.filled(floats, np.nan))
+
+
+def as_matrix(matrix: Any, name: str) -> Matrix:
+    converted = matrix if is_sparse(matrix) else as_floats(matrix, name)
+    shape = converted.shape
+    if len(shape) != 2:
+        raise ValueError(f"{name} must have two dimensions, but its shape is {shape}")
+    if 0 in shape:
+        raise ValueError(f"{name} is empty: its shape is {shape}")
+    if max(shape) > LARGEST_DIMENSION:
+        raise ValueError(f"{name} has shape {shape}; the limit is {LARGEST_DIMENSION:,} rows and as many columns")
+    return converted if isinstance(converted, np.ndarray) else _as_csr(converted, name)
+
+
+def cells_of(matrix: Matrix) -> NDArray[Any]:
+    return matrix.values if isinstance(matrix, Csr) else matrix
+
+
+def row_sums(matrix: Matrix) -> Floats:
+    return np.asarray((matrix.to_scipy() if isinstance(matrix, Csr) else matrix).sum(axis=1))
+
+
+def _as_csr(matrix: Any, name: str) -> Csr:
+    if hasattr(matrix, "check_format"):
+        # SciPy's own routines trust the index arrays. The check can rebind attributes, so it gets a shallow copy.
+        matrix = _shallow_copy(matrix)
+        try:
+            matrix.check_format(full_check=True)
+        except ValueError as error:
+            raise ValueError(f"{name} is a malformed sparse matrix: {error}") from None
+    if matrix.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {matrix.dtype}")
+    if matrix.format != "csr" or not matrix.has_canonical_format:
+        # Repeated entries add up, which could overflow a narrow integer.
+        matrix = matrix.tocoo()
+        matrix = type(matrix)((matrix.data.astype(np.float64), (matrix.row, matrix.col)), shape=matrix.shape).tocsr()
+    return Csr(matrix.data.astype(np.float64, copy=False), matrix.indptr, matrix.indices, matrix.shape[1])
+
+
+def _shallow_copy(matrix: Any) -> Any:
+    clone = object.__new__(type(matrix))
+    clone.__dict__.update(matrix.__dict__)
+    return clone
+
+
+def _describe(array: NDArray[Any]) -> str:
+    return f"text such as {str(array.flat[0])!r}" if array.dtype.kind in "US" and array.size else str(array.dtype)

@@ -1,0 +1,65 @@
+"""Checks of scalar arguments, and the warnings and errors that several modules share."""
+
+from __future__ import annotations
+
+import importlib
+import math
+import numbers
+import os
+from types import ModuleType
+from typing import Any
+
+LN2 = math.log(2)
+
+
+class ConvergenceWarning(UserWarning):
+    """A budget ran out, so the result is the best so far and not the optimum."""
+
+
+def real_number(value: Any, name: str) -> float:
+    if isinstance(value, bool | str | bytes) or not hasattr(value, "__float__") or getattr(value, "ndim", 0) > 0:
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    return float(value)
+
+
+def non_negative_number(value: Any, name: str, *, allow_infinity: bool = False) -> float:
+    number = real_number(value, name)
+    if not number >= 0 or (math.isinf(number) and not allow_infinity):
+        raise ValueError(f"{name} must be {'' if allow_infinity else 'finite and '}at least 0, not {number}")
+    return number
+
+
+def positive_number(value: Any, name: str, *, allow_infinity: bool = False) -> float:
+    if not real_number(value, name) > 0:
+        raise ValueError(f"{name} must be above 0, not {value}")
+    return non_negative_number(value, name, allow_infinity=allow_infinity)
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return min(int(value), 2**62)
+
+
+def seed_number(seed: Any) -> int:
+    whole_number(seed, "seed", 0)
+    return int(seed) % 2**64
+
+
+def require_memory(size: int, purpose: str) -> None:
+    """Refuse at once a request for more bytes than the machine has, rather than be killed part of the way through."""
+    if size < 2**28 or not hasattr(os, "sysconf"):
+        return
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if size > installed:
+        raise MemoryError(f"{purpose} needs {size / 2**30:.1f} GiB, and this machine has {installed / 2**30:.1f} GiB")
+
+
+def optional_import(module: str, extra: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise ImportError(f"{purpose} needs {package}: install betastar with its '{extra}' extra") from error

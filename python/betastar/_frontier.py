@@ -1,0 +1,238 @@
+"""The whole trade-off between rate and relevance."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._arrays import Floats, as_floats, read_only
+from ._checks import LN2, optional_import, positive_number, require_memory
+from ._encodings import Softmax
+from ._joint import Joint, as_joint
+from ._native import core
+from ._result import Result
+from ._runtime import Progress, Run, default_run
+from ._solution import Solution, solution_from_native
+from ._solve import DEFAULT_MAX_ITER, DEFAULT_TOL, Search, warn_if_tishby, warn_if_unfinished
+from ._threshold import Threshold, threshold_from_native
+
+if TYPE_CHECKING:
+    import pandas
+
+# The default resolution as a share of I(X;Y), for tables up to and beyond _SMALL_TABLE stored cells.
+_FINE, _COARSE = 1e-4, 1e-3
+_SMALL_TABLE = 20_000
+
+
+class Transition(NamedTuple):
+    """As β falls through `beta`, the optimum goes from `clusters_above` clusters to `clusters_below`."""
+
+    beta: float
+    clusters_above: int
+    clusters_below: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Frontier(Result):
+    """Optima by increasing rate. Indexing gives each as a `Solution`; the array properties run over all of them.
+
+    For an adaptive grid, the true curve lies at most `resolution` bits above the straight line between two neighbours
+    whose status is `"optimal"`. It is None if the βs were given.
+    """
+
+    points: tuple[Solution, ...]
+    threshold: Threshold
+    resolution: float | None
+    search: Search
+
+    @property
+    def source(self) -> Joint:
+        return self.points[0].source
+
+    @property
+    def beta(self) -> Floats:
+        return self._column("beta")
+
+    @property
+    def rate(self) -> Floats:
+        return self._column("rate")
+
+    @property
+    def relevance(self) -> Floats:
+        return self._column("relevance")
+
+    @property
+    def entropy(self) -> Floats:
+        return self._column("entropy")
+
+    @property
+    def objective(self) -> Floats:
+        return self._column("objective")
+
+    @property
+    def gap(self) -> Floats:
+        return self._column("gap")
+
+    @property
+    def clusters(self) -> NDArray[np.int64]:
+        return self._column("clusters")
+
+    @property
+    def status(self) -> NDArray[np.str_]:
+        return self._column("status")
+
+    @property
+    def converged(self) -> bool:
+        return all(point.converged for point in self.points)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __iter__(self) -> Iterator[Solution]:
+        return iter(self.points)
+
+    @overload
+    def __getitem__(self, index: int) -> Solution: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Solution, ...]: ...
+    def __getitem__(self, index: int | slice) -> Solution | tuple[Solution, ...]:
+        return self.points[index]
+
+    def relevance_at(self, rate: ArrayLike) -> Any:
+        """The relevance at a rate, or at each of several, on the straight lines between the points.
+
+        Mixing two encoders reaches any point between them, so this never exceeds the true frontier. It starts at the
+        origin and, with no limit on clusters, ends at (H(S), I(X;Y)), whichever βs were given.
+        """
+        rates = as_floats(rate, "rate")
+        if not (rates >= 0).all():
+            raise ValueError(f"a rate must be at least 0, not {rates[~(rates >= 0)].flat[0]}")
+        corners = [(0.0, 0.0), *sorted((point.rate, point.relevance) for point in self.points)]
+        if not self.search.clusters and corners[-1][0] < self.source.sufficient_entropy:
+            corners.append((self.source.sufficient_entropy, self.source.mutual_information))
+        result = np.interp(rates, *np.transpose(corners))
+        return float(result) if rates.ndim == 0 else result
+
+    def knee(self) -> Solution:
+        """The point farthest above the chord from the origin to the end: the optimum at β = I(X;Y) / H(S)."""
+        return self._knee
+
+    def transitions(
+        self, precision: float = 1e-4, *, threads: int | None = None, progress: Progress = None
+    ) -> tuple[Transition, ...]:
+        """Each β at which a cluster is born or splits, from β* down, located to a relative `precision`.
+
+        This solves between the points, so it takes longer than the frontier did. It stops where clusters run out.
+        """
+        points = [
+            (
+                point.beta,
+                point.status == "optimal",
+                point.encoding.state if isinstance(point.encoding, Softmax) else point.labels,
+            )
+            for point in self.points
+        ]
+        with Run("transitions", threads, progress, None) as run:
+            found = core.transitions(
+                self.source._table, points, positive_number(precision, "precision"), self.search, run
+            )
+        return tuple(Transition(*entry) for entry in found)
+
+    def to_frame(self) -> pandas.DataFrame:
+        """A pandas DataFrame with one row for each point."""
+        names = ("beta", "rate", "relevance", "entropy", "objective", "clusters", "gap", "certified", "status")
+        frame: pandas.DataFrame = optional_import("pandas", "pandas", "to_frame").DataFrame(
+            {name: self._column(name) for name in names}
+        )
+        return frame
+
+    def __repr__(self) -> str:
+        short = [point.beta for point in self.points if point.status != "optimal"]
+        caveat = f", {len(short)} short of the optimum from β = {max(short):.4g} down" if short else ""
+        end = self.points[-1]
+        return (
+            f"Frontier({len(self)} point{'s' * (len(self) > 1)}, β* = {self.threshold.value:.6g}, "
+            f"up to rate {end.rate:.6g} and relevance {end.relevance:.6g} bits{caveat})"
+        )
+
+    def _column(self, name: str) -> NDArray[Any]:
+        return read_only(np.array([getattr(point, name) for point in self.points]))
+
+    @cached_property
+    def _knee(self) -> Solution:
+        source = self.source
+        return (
+            self._optimum_at(source.mutual_information / source.sufficient_entropy)
+            if source.sufficient_entropy
+            else self[0]
+        )
+
+    def _optimum_at(self, beta: float) -> Solution:
+        """Solves at any β with this frontier's options, from the best of its points."""
+        start = max(self.points, key=lambda point: point.relevance - beta * point.rate)
+        if start.beta == beta and start.clusters > 1:
+            return start
+        state = start.encoding.state if isinstance(start.encoding, Softmax) and start.clusters > 1 else None
+        return solution_from_native(
+            core.solve(self.source._table, beta, state, self.search, default_run()), self.source
+        )
+
+
+def frontier(
+    joint: Any,
+    betas: ArrayLike | None = None,
+    *,
+    clusters: int | None = None,
+    resolution: float | None = None,
+    tol: float = DEFAULT_TOL,
+    max_iter: int = DEFAULT_MAX_ITER,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Progress = None,
+    time_limit: float | None = None,
+) -> Frontier:
+    """Trace F(r) = max { I(Z;Y) : I(Z;X) ≤ r } from the origin to (H(S), I(X;Y)).
+
+    With `betas` there is one point for each. Without, points are added where the curve bends until straight lines
+    between them are within `resolution` bits of it: by default 1e-4 of I(X;Y), or 1e-3 for tables of over 20,000 cells.
+    The other options are those of `solve`, for each point; `time_limit` is for the whole call.
+
+    >>> curve = frontier([[9, 1], [1, 9]])
+    >>> round(curve.relevance_at(0.5), 3), round(curve.knee().rate, 3)
+    (0.303, 0.615)
+    """
+    joint = as_joint(joint)
+    search = Search.checked(joint, clusters, tol, max_iter, seed)
+    if betas is None:
+        grid = np.empty(0)
+        share = _FINE if len(joint._table.values) <= _SMALL_TABLE else _COARSE
+        resolution = (
+            share * joint.mutual_information if resolution is None else positive_number(resolution, "resolution")
+        )
+    elif resolution is not None:
+        raise ValueError("resolution is for the adaptive grid, so it cannot be used with betas")
+    else:
+        grid = _checked_betas(betas)
+        warn_if_tishby(grid.max())
+        most = min(search.clusters or core.cluster_budget(joint._table), len(joint._table.p_x))
+        require_memory(8 * len(grid) * most * len(joint._columns), f"a frontier of {len(grid):,} points")
+    with Run("frontier", threads, progress, time_limit) as run:
+        found, points = core.frontier(joint._table, grid, (resolution or 0) * LN2, search, run)
+    solutions = tuple(solution_from_native(point, joint) for point in points)
+    warn_if_unfinished(solutions)
+    return Frontier(solutions, threshold_from_native(found, joint), resolution, search)
+
+
+def _checked_betas(betas: ArrayLike) -> Floats:
+    grid = np.atleast_1d(as_floats(betas, "betas"))
+    if grid.ndim != 1 or not len(grid):
+        raise ValueError(f"betas must be a list of at least one number, but its shape is {grid.shape}")
+    bad = np.flatnonzero(~(np.isfinite(grid) & (grid >= 0)))
+    if len(bad):
+        raise ValueError(f"each beta must be finite and at least 0, but betas[{bad[0]}] is {grid[bad[0]]}")
+    return grid

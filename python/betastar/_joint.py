@@ -1,0 +1,196 @@
+"""The joint distribution that every solver takes."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ._arrays import Csr, Floats, Labels, Matrix, as_floats, as_matrix, frame_labels, read_only, row_sums
+from ._checks import LN2, require_memory
+from ._native import core
+from ._runtime import default_run
+
+_ROW_SUM_SLACK = 1e-3
+
+
+class Joint:
+    """A joint distribution p(x, y), checked once and held in the form that the solvers read.
+
+    `table` holds counts or probabilities with X on the rows: an array, nested lists, a SciPy sparse matrix or a
+    DataFrame, whose index and columns become the labels. It is copied and normalised, never changed.
+
+    >>> round(Joint([[9, 1], [1, 9]]).mutual_information, 4)
+    0.531
+    """
+
+    _table: core.Table
+    _columns: NDArray[np.int32]  # the caller's column for each column of the core's table
+    _total: float
+    _x_labels: Labels
+    _y_labels: Labels
+
+    def __init__(self, table: Any, x_labels: Labels | None = None, y_labels: Labels | None = None) -> None:
+        if isinstance(table, Joint):
+            self.__dict__.update(table.__dict__)
+            self._x_labels = _checked_labels(x_labels, table._x_labels, table.shape[0], "x")
+            self._y_labels = _checked_labels(y_labels, table._y_labels, table.shape[1], "y")
+            return
+        self._build(as_matrix(table, "the table"), None, frame_labels(table), x_labels, y_labels)
+
+    @classmethod
+    def from_channel(
+        cls, p_x: ArrayLike | None, p_y_given_x: Any, x_labels: Labels | None = None, y_labels: Labels | None = None
+    ) -> Joint:
+        """The joint p(x) p(y|x). Each row of the channel sums to 1; `p_x` is any weights, or None for uniform."""
+        channel = as_matrix(p_y_given_x, "p_y_given_x")
+        rows = channel.shape[0]
+        weights = np.ones(rows) if p_x is None else as_floats(p_x, "p_x")
+        if weights.shape != (rows,):
+            raise ValueError(f"p_x has shape {weights.shape}, but p_y_given_x has {rows} rows")
+        bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+        if len(bad):
+            raise ValueError(f"p_x[{bad[0]}] is {weights[bad[0]]}; weights must be finite and not negative")
+        if not weights.any():
+            raise ValueError("p_x is all zeros")
+        with np.errstate(all="ignore"):
+            sums = row_sums(channel)
+            scaled = np.where(weights > 0, np.maximum(weights / weights.max(), np.finfo(np.float64).tiny), 0)
+        bad = np.flatnonzero((weights > 0) & np.isfinite(sums) & (np.abs(sums - 1) > _ROW_SUM_SLACK))
+        if len(bad):
+            raise ValueError(
+                f"row {bad[0]} of p_y_given_x sums to {sums[bad[0]]:.6g}, not 1; each row must be a distribution over Y"
+            )
+        joint = cls.__new__(cls)
+        joint._build(channel, scaled, frame_labels(p_y_given_x), x_labels, y_labels)
+        joint._total = 1.0
+        return joint
+
+    @classmethod
+    def from_samples(cls, x: Any, y: Any, weights: ArrayLike | None = None, **options: Any) -> Joint:
+        """Count paired samples."""
+        from ._counting import count_pairs
+
+        return cls(*count_pairs(x, y, weights, **options))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self._x_labels), len(self._y_labels)
+
+    @property
+    def x_labels(self) -> Labels:
+        return self._x_labels
+
+    @property
+    def y_labels(self) -> Labels:
+        return self._y_labels
+
+    @property
+    def total(self) -> float:
+        """The sum of the cells as given: for counts, the number of samples."""
+        return self._total
+
+    @property
+    def mutual_information(self) -> float:
+        """I(X;Y) in bits, where the frontier levels off."""
+        return self._table.mutual_information / LN2
+
+    @property
+    def sufficient_entropy(self) -> float:
+        """H(S) in bits, the rate at which the frontier ends. S is X with rows of the same p(y|x) merged."""
+        return self._table.entropy / LN2
+
+    @property
+    def p_x(self) -> Floats:
+        return self._table.row_mass
+
+    @property
+    def p_y(self) -> Floats:
+        return read_only(self._to_caller_columns(self._table.p_y))
+
+    @property
+    def table(self) -> Any:
+        """p(x, y) as a new array, or as a SciPy CSR array if the joint is held sparse."""
+        channel = self._channel()
+        classes = np.maximum(self._table.row_class, 0)
+        if not isinstance(channel, Csr):
+            return self._to_caller_columns(channel[classes] * self.p_x[:, None])
+        used = self.p_x > 0
+        rows = channel.to_scipy()[classes[used]]
+        lengths = np.zeros(self.shape[0] + 1, np.int64)
+        lengths[1:][used] = np.diff(rows.indptr)
+        values = rows.data * np.repeat(self.p_x, lengths[1:])
+        return Csr(values, lengths.cumsum(), self._columns[rows.indices], self.shape[1]).to_scipy()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        require_memory(8 * self.shape[0] * self.shape[1], "the dense table")
+        table = self.table
+        return np.asarray(table if isinstance(table, np.ndarray) else table.toarray(), dtype=dtype)
+
+    def __repr__(self) -> str:
+        return f"Joint({self.shape[0]:,} × {self.shape[1]:,}, I(X;Y) = {self.mutual_information:.6g} bits)"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_table": (self._channel(), self._table.row_class, self._table.row_mass)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        channel, row_class, row_mass = state["_table"]
+        self.__dict__.update(state, _table=core.Table(channel, row_class, row_mass, default_run()))
+
+    def _build(
+        self,
+        matrix: Matrix,
+        row_weights: Floats | None,
+        own_labels: tuple[Labels | None, Labels | None],
+        x_labels: Labels | None,
+        y_labels: Labels | None,
+    ) -> None:
+        rows, columns = matrix.shape
+        self._x_labels = _checked_labels(x_labels, own_labels[0], rows, "x")
+        self._y_labels = _checked_labels(y_labels, own_labels[1], columns, "y")
+        require_memory(64 * rows + 8 * columns + 8 * (0 if isinstance(matrix, Csr) else matrix.size), "the table")
+
+        def refuse(row: int, column: int, problem: str) -> NoReturn:
+            named = not isinstance(self._x_labels, range) or not isinstance(self._y_labels, range)
+            names = f" ({self._x_labels[row]!r}, {self._y_labels[column]!r})" if named else ""
+            raise ValueError(f"the cell at row {row}, column {column}{names} {problem}") from None
+
+        self._table, self._columns, self._total = core.build_table(matrix, row_weights, refuse, default_run())
+
+    def _channel(self) -> Matrix:
+        """The core's p(y|x): one row for each distinct conditional, and one column for each that is not empty."""
+        table = self._table
+        if len(table.starts):
+            return Csr(table.values, table.starts, table.columns, len(self._columns))
+        return table.values.reshape(-1, len(self._columns))
+
+    def _to_caller_columns(self, values: Floats) -> Floats:
+        """Puts the empty columns back in the last axis."""
+        if len(self._columns) == self.shape[1]:
+            return np.ascontiguousarray(values)
+        result = np.zeros((*values.shape[:-1], self.shape[1]))
+        result[..., self._columns] = values
+        return result
+
+    def _to_caller_rows(self, distribution: Floats) -> Floats:
+        """Shares a distribution over the core's merged rows among the caller's rows."""
+        table = self._table
+        if len(table.p_x) == self.shape[0]:
+            return distribution
+        return distribution[table.row_class] * (table.row_mass / table.p_x[table.row_class])
+
+
+def as_joint(joint: Any) -> Joint:
+    return joint if isinstance(joint, Joint) else Joint(joint)
+
+
+def _checked_labels(given: Labels | None, own: Labels | None, count: int, variable: str) -> Labels:
+    if given is None:
+        return range(count) if own is None else own
+    if len(given) != count:
+        side = "rows" if variable == "x" else "columns"
+        raise ValueError(f"{variable}_labels has {len(given)} labels, but the table has {count} {side}")
+    if isinstance(given, range | tuple) or type(given).__module__.startswith("betastar."):
+        return given
+    return tuple(given.tolist() if hasattr(given, "tolist") else given)

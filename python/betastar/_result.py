@@ -1,0 +1,23 @@
+"""What every result has in common."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from ._arrays import read_only
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """An immutable result. Its arrays are read-only, and it pickles without what it computed on demand."""
+
+    def __post_init__(self) -> None:
+        for value in self.__dict__.values():
+            if isinstance(value, np.ndarray):
+                read_only(value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, field.name) for field in dataclasses.fields(self))

@@ -1,0 +1,134 @@
+"""One encoder, with its place in the information plane."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import Floats, read_only
+from ._checks import LN2, require_memory
+from ._encodings import Encoding, Partition, Softmax
+from ._joint import Joint
+from ._native import core
+from ._result import Result
+
+_CONVERGED = ("optimal", "cluster_limit")
+_SMALLEST_CELL = 1e-299  # a Joint refuses rows and columns lighter than 1e-300
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution(Result):
+    """An encoder q(z|x) for the joint `source`. Information is in bits, and the arrays are computed when first read.
+
+    `gap` is how far the optimum with any number of clusters may lie above `objective`. It is proved if `certified`,
+    and otherwise an estimate from a search. `status` is one of:
+
+    - `"optimal"`: nothing found improves the objective by more than the tolerance.
+    - `"cluster_limit"`: the best found with the `clusters` asked for; more would do better.
+    - `"cluster_budget"`: the optimum needs more clusters than the default budget.
+    - `"max_iter"`, `"time_limit"`: the best so far when that ran out.
+    """
+
+    source: Joint
+    encoding: Encoding
+    beta: float
+    alpha: float
+    rate: float
+    relevance: float
+    entropy: float
+    gap: float
+    certified: bool
+    status: str
+    iterations: int
+
+    @property
+    def objective(self) -> float:
+        """I(Z;Y) − β·I(Z;X), or with H(Z) − α·H(Z|X) as the cost if α is not 1."""
+        cost = self.alpha * self.rate + (1 - self.alpha) * self.entropy
+        return self.relevance - (self.beta * cost if cost else 0.0)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the search finished the job that it was given."""
+        return self.status in _CONVERGED
+
+    @property
+    def clusters(self) -> int:
+        return self.encoding.clusters
+
+    @property
+    def tishby_beta(self) -> float:
+        return 1 / self.beta if self.beta > 0 else math.inf
+
+    @cached_property
+    def encoder(self) -> Floats:
+        """q(z|x), with one row for each row of the table. An empty row encodes to q(z)."""
+        require_memory(8 * self.source.shape[0] * self.clusters, f"an encoder with {self.clusters:,} clusters")
+        return read_only(self.encoding.encoder(self.source))
+
+    @cached_property
+    def labels(self) -> NDArray[np.intp]:
+        """The most probable cluster of each row."""
+        if not isinstance(self.encoding, Partition):
+            return read_only(self.encoder.argmax(axis=1))
+        labels = self.encoding.labels.astype(np.intp)
+        return read_only(labels if labels.min() >= 0 else np.where(labels >= 0, labels, self.marginal.argmax()))
+
+    @cached_property
+    def marginal(self) -> Floats:
+        """q(z)."""
+        return read_only(np.asarray(self._q_zy.sum(axis=1)))
+
+    @cached_property
+    def decoder(self) -> Floats:
+        """q(y|z), with one row for each cluster. An unused cluster decodes to p(y)."""
+        require_memory(8 * self.clusters * self.source.shape[1], f"a decoder with {self.clusters:,} clusters")
+        decoder = self._q_zy.copy() if isinstance(self._q_zy, np.ndarray) else self._q_zy.toarray()
+        decoder[self.marginal == 0] = self.source.p_y
+        decoder /= decoder.sum(axis=1, keepdims=True)
+        return read_only(np.asarray(decoder))
+
+    @cached_property
+    def joint(self) -> Joint:
+        """q(z, y), the next layer's input."""
+        table = self._q_zy.copy()
+        cells = table if isinstance(table, np.ndarray) else table.data
+        cells[cells < _SMALLEST_CELL] = 0
+        return Joint(table, y_labels=self.source.y_labels)
+
+    @cached_property
+    def _q_zy(self) -> Any:
+        return self.encoding.joint(self.source)
+
+    def __repr__(self) -> str:
+        return (
+            f"Solution(β = {self.beta:.6g}, clusters = {self.clusters:,}, rate = {self.rate:.6g} bits, "
+            f"relevance = {self.relevance:.6g} bits, gap = {self.gap:.2g}, "
+            f"{self.status}{', certified' if self.certified else ''})"
+        )
+
+
+def solution_from_native(point: core.Point, source: Joint, alpha: float = 1.0) -> Solution:
+    encoding: Encoding
+    if "labels" in point:
+        encoding = Partition.of_merged_rows(point["labels"], source)
+    else:
+        encoding = Softmax(read_only(point["state"]), point["state_beta"], point["state_alpha"])
+    return Solution(
+        source=source,
+        encoding=encoding,
+        beta=point["beta"],
+        alpha=alpha,
+        rate=point["rate"] / LN2,
+        relevance=point["relevance"] / LN2,
+        entropy=point["entropy"] / LN2,
+        gap=point["gap"] / LN2,
+        certified=point["certified"],
+        status=point["status"],
+        iterations=point["iterations"],
+    )

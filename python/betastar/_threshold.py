@@ -1,0 +1,126 @@
+"""β*, the critical β above which nothing is learned."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ._arrays import Floats, Labels
+from ._checks import ConvergenceWarning, positive_number, seed_number, whole_number
+from ._joint import Joint, as_joint
+from ._native import core
+from ._result import Result
+from ._runtime import Progress, Run
+
+Method = Literal["auto", "brent", "bisection"]
+
+_METHODS = ("auto", "brent", "bisection")
+_PROVED_WITHIN = 1e-8
+_PROVED_ON_REQUEST_WITHIN = 1e-4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Threshold(Result):
+    """β* with its evidence: `value` ≤ β* ≤ `upper`.
+
+    `witness` is a distribution r over the rows whose ratio D(rW ‖ p_Y) / D(r ‖ p_X) is `value`. Where the supremum is
+    the limit r → p_X, the value is ρ² and the witness is a small tilt within 2e-9 of it. `certified` says that `upper`
+    is within 1e-8 of the value, or within 1e-4 if `certify=True` was asked for.
+    """
+
+    value: float
+    upper: float
+    certified: bool
+    max_correlation_sq: float
+    witness: Floats
+    converged: bool
+    method: str
+    x_labels: Labels
+    p_x: Floats
+
+    @property
+    def tishby_beta(self) -> float:
+        """1/β*: the learnability threshold for those who minimise I(Z;X) − β·I(Z;Y)."""
+        return 1 / self.value if self.value > 0 else math.inf
+
+    @property
+    def split_rows(self) -> tuple[Hashable, ...]:
+        """The labels of the rows that the witness favours over p(x), heaviest first: the first thing worth learning.
+
+        For a disconnected table they are the rows of its lightest component.
+        """
+        surplus = self.witness - self.p_x
+        favoured = np.flatnonzero(surplus > 1e-12 * self.p_x)
+        return tuple(self.x_labels[row] for row in favoured[np.argsort(-surplus[favoured], kind="stable")].tolist())
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __repr__(self) -> str:
+        evidence = "certified" if self.certified else "converged" if self.converged else "not converged"
+        return f"Threshold(β* = {self.value:.10g}, upper = {self.upper:.10g}, ρ² = {self.max_correlation_sq:.10g}, {evidence})"
+
+
+def threshold_from_native(
+    found: core.Threshold, joint: Joint, method: str = "auto", certify: bool = False
+) -> Threshold:
+    return Threshold(
+        value=found["value"],
+        upper=found["upper"],
+        certified=found["upper"] - found["value"] <= (_PROVED_ON_REQUEST_WITHIN if certify else _PROVED_WITHIN),
+        max_correlation_sq=found["correlation_sq"],
+        witness=joint._to_caller_rows(found["witness"]),
+        converged=found["converged"],
+        method=method,
+        x_labels=joint.x_labels,
+        p_x=joint.p_x.copy(),
+    )
+
+
+def beta_star(
+    joint: Any,
+    method: Method = "auto",
+    *,
+    certify: bool = False,
+    starts: int | None = None,
+    tol: float = 1e-10,
+    max_iter: int = 2000,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Progress = None,
+    time_limit: float | None = None,
+) -> Threshold:
+    """Find β* = sup over r of D(rW ‖ p_Y) / D(r ‖ p_X), the most relevance that a bit of rate can buy.
+
+    `joint` is a `Joint` or a table. `method="auto"` raises the ratio of many witnesses directly; `"brent"` and
+    `"bisection"` search for the β at which the last witness stops paying, to a relative `tol`. `starts` overrides the
+    number of starting witnesses and `max_iter` limits the steps of each. `certify=True` spends about a second more on
+    the proved upper bound.
+
+    >>> round(beta_star([[9, 1], [1, 9]]).value, 10)
+    0.64
+    """
+    if method not in _METHODS:
+        raise ValueError(f"method must be 'auto', 'brent' or 'bisection', not {method!r}")
+    joint = as_joint(joint)
+    with Run("β*", threads, progress, time_limit) as run:
+        found = core.threshold(
+            joint._table,
+            _METHODS.index(method),
+            positive_number(tol, "tol"),
+            whole_number(max_iter, "max_iter", 1),
+            0 if starts is None else whole_number(starts, "starts", 1),
+            bool(certify),
+            True,
+            seed_number(seed),
+            run,
+        )
+    if not found["converged"]:
+        message = "the search for β* ran out of steps or time; its value is a lower bound that may still rise"
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return threshold_from_native(found, joint, method, certify)
