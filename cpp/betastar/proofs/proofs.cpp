@@ -2,13 +2,41 @@
 
 #include <algorithm>
 
+#include "betastar/proofs/binary.hpp"
 #include "betastar/proofs/channel_bounds.hpp"
+#include "betastar/proofs/landscapes.hpp"
 
 namespace betastar {
+namespace {
+
+// Budgets count work and not time, so that a call repeats exactly. These two are in cells of the table visited.
+constexpr double kQuickPairBudget = 5e5;
+constexpr double kCertifyPairBudget = 5e8;
+
+// How many cells of the simplex the search may look at. Up to four letters a proof is promised, so long tables get
+// longer; with more it is an attempt.
+double simplex_budget(Index letters, Index length) {
+  const double cell_cost = static_cast<double>(letters * letters) * (static_cast<double>(length) + 48);
+  return letters <= 4 ? std::max(8e9 / cell_cost, 1e5) : 2e9 / cell_cost;
+}
+
+Proof best_proof(const Table& table, double lower, bool certify, Context& context) {
+  if (table.rows() == 2) return proofs::prove_two_rows(table, lower, context);
+  if (table.cols() == 2) return proofs::prove_two_columns(table, lower, context);
+
+  const double quick_budget = std::min(4e3 + 16.0 * table.stored(), kQuickPairBudget);
+  const double upper = proofs::channel_bound(table, certify ? kCertifyPairBudget : quick_budget, context);
+  const Vector& marginal = table.rows() <= table.cols() ? table.p_x : table.p_y;
+  if (!certify || marginal.size() > proofs::kMostLetters) return {upper, {}};
+
+  const double budget = simplex_budget(marginal.size(), std::max(table.rows(), table.cols()));
+  return proofs::prove_on_simplex(*proofs::make_landscape(table), marginal, lower, upper, budget, context);
+}
+
+}  // namespace
 
 Proof prove_threshold(const Table& table, double lower, double correlation_sq, bool certify, Context& context) {
-  const double budget = certify ? 5e8 : std::min(4e3 + 16.0 * table.stored(), 5e5);
-  return {std::max({lower, correlation_sq, proofs::channel_bound(table, budget, context)}), {}};
+  return best_proof(table, std::max(lower, correlation_sq), certify, context);
 }
 
 }  // namespace betastar
