@@ -55,6 +55,10 @@ class Frontier(Result):
         return self.points[0].source
 
     @property
+    def alpha(self) -> float:
+        return self.points[0].alpha
+
+    @property
     def beta(self) -> Floats:
         return self._column("beta")
 

@@ -31,6 +31,9 @@ class Threshold(Result):
     `witness` is a distribution r over the rows whose ratio D(rW ‖ p_Y) / D(r ‖ p_X) is `value`. Where the supremum is
     the limit r → p_X, the value is ρ² and the witness is a small tilt within 2e-9 of it. `certified` says that `upper`
     is within 1e-8 of the value, or within 1e-4 if `certify=True` was asked for.
+
+    With `alpha` below 1 the ratio is I(Z;Y) / (H(Z) − α·H(Z|X)), and `witness` is the encoder that attains it: an
+    integer label for each row at α = 0, and otherwise an |X|×K matrix, which is sparse if it is hard and very large.
     """
 
     value: float
@@ -42,6 +45,7 @@ class Threshold(Result):
     method: str
     x_labels: Labels
     p_x: Floats
+    alpha: float = 1.0
 
     @property
     def tishby_beta(self) -> float:
