@@ -6,8 +6,6 @@
 namespace betastar::proofs {
 namespace {
 
-using Packs = std::array<Pack, kMostLetters>;
-
 // Bounds on ((1 + u) log(1 + u) - u) / u^2, which falls as u rises, for u in [-1, 0] and for u >= 0.
 Pack weight_at_most(Pack u) { return fma(u, fma(u, Pack(1.0 / 3), Pack(-1.0 / 6)), Pack(0.5)); }
 Pack weight_at_least(Pack u) { return 1.5 / (u + 3.0); }
@@ -15,12 +13,38 @@ Pack weight_at_least(Pack u) { return 1.5 / (u + 3.0); }
 // The base plus a change, kept positive in spite of rounding.
 Pack moved(Pack base, Pack change) { return max(base + change, base * 1e-16); }
 
-// Below, Letters is the size of the small alphabet, so that every loop over it unrolls.
+// Letters is the size of the small alphabet, so that every loop over it unrolls.
 template <int Letters>
-Pack project(const Small& direction, const Matrix& cells, Index column) {
+using Packs = std::array<Pack, Letters>;
+
+template <int Letters>
+EIGEN_ALWAYS_INLINE Packs<Letters> load_columns(const Matrix& cells, Index first) {
+  Packs<Letters> columns;
+  for (int i = 0; i < Letters; ++i) columns[i] = Pack::load(&cells(i, first));
+  return columns;
+}
+
+template <int Letters>
+EIGEN_ALWAYS_INLINE Pack dot(const Packs<Letters>& vectors, const Small& direction) {
   Pack sum = 0.0;
-  for (int i = 0; i < Letters; ++i) sum = fma(Pack::load(&cells(i, column)), Pack(direction[i]), sum);
+  for (int i = 0; i < Letters; ++i) sum = fma(vectors[i], Pack(direction[i]), sum);
   return sum;
+}
+
+// The largest value of a . v on the cell, or the least, for each lane's vector a.
+template <int Letters>
+EIGEN_ALWAYS_INLINE Pack extreme(const Packs<Letters>& vectors, const Cell& cell, bool largest) {
+  Pack value = 0.0;
+  for (int corner = 0; corner < 1 << (Letters - 1); ++corner) {
+    const Pack product = dot<Letters>(vectors, cell.corners[corner]);
+    value = largest ? max(value, product) : min(value, product);
+  }
+  return value;
+}
+
+template <int Letters>
+Matrix identity() {
+  return Eigen::MatrixXd::Identity(Letters, padded(Letters));
 }
 
 // A Quadratic whose coefficients are still spread over lanes.
@@ -32,11 +56,11 @@ class QuadraticSum {
     for (auto& row : form_) row.fill(0.0);
   }
 
-  // Adds linear * t + square * t^2, where t is `at[i]` at corner i.
-  void add(const Packs& at, Pack linear, Pack square) {
+  // Adds linear * (a . v) + square * (a . v)^2 for each lane's vector a.
+  EIGEN_ALWAYS_INLINE void add(const Packs<Letters>& a, Pack linear, Pack square) {
     for (int i = 0; i < Letters; ++i) {
-      slope_[i] = fma(linear, at[i], slope_[i]);
-      for (int j = 0; j <= i; ++j) form_[i][j] = fma(square * at[i], at[j], form_[i][j]);
+      slope_[i] = fma(linear, a[i], slope_[i]);
+      for (int j = 0; j <= i; ++j) form_[i][j] = fma(square * a[i], a[j], form_[i][j]);
     }
   }
 
@@ -44,14 +68,14 @@ class QuadraticSum {
     Quadratic model{.value = value};
     for (int i = 0; i < Letters; ++i) {
       model.slope[i] = slope_[i].sum();
-      for (int j = 0; j <= i; ++j) model.form(i, j) = form_[i][j].sum();
+      for (int j = 0; j <= i; ++j) model.form(i, j) = model.form(j, i) = form_[i][j].sum();
     }
     return model;
   }
 
  private:
-  std::array<Pack, Letters> slope_;
-  std::array<std::array<Pack, Letters>, Letters> form_;
+  Packs<Letters> slope_;
+  std::array<Packs<Letters>, Letters> form_;
 };
 
 // Expands both divergences about the centre, with the gain's remainder bounded above and the cost's below.
@@ -64,26 +88,21 @@ class FewRows final : public Landscape {
   Survey survey(const Cell& cell, double beta) override {
     centre_ = cell.centre;
     QuadraticSum<Letters> sum;
-    // Adds factor * D(image of r || base) to the sum, and returns that divergence at the centre.
-    const auto expand = [&](const RowVector& base, double factor, const auto& image) {
+    // Adds factor * D(r channel || base) to the sum, and returns that divergence at the centre.
+    const auto expand = [&](const Matrix& channel, const RowVector& base, double factor) {
       Pack divergence = 0.0;
       for (Index at = 0; at < base.size(); at += Pack::size) {
-        const Pack p = Pack::load(&base[at]), change = image(cell.centre, at), q = moved(p, change), inverse = 1.0 / q;
-        Packs u;
-        Pack extreme = 0.0;
-        for (int i = 0; i < Letters; ++i) {
-          u[i] = image(cell.corners[i], at) * inverse;
-          extreme = factor > 0 ? min(extreme, u[i]) : max(extreme, u[i]);
-        }
-        const Pack weight = factor > 0 ? weight_at_most(extreme) : weight_at_least(extreme);
-        const Pack relative = change / p;
-        sum.add(u, q * factor * log_ratio(max(relative + 1.0, Pack(1e-16)), relative), q * factor * weight);
+        const Packs<Letters> columns = load_columns<Letters>(channel, at);
+        const Pack p = Pack::load(&base[at]), change = dot<Letters>(columns, cell.centre);
+        const Pack inverse = 1.0 / moved(p, change), relative = change / p;
+        const Pack u = extreme<Letters>(columns, cell, factor < 0) * inverse;
+        const Pack weight = factor < 0 ? weight_at_least(u) : weight_at_most(u);
+        sum.add(columns, log_ratio(moved(1.0, relative), relative) * factor, weight * inverse * factor);
         divergence = divergence + divergence_term(change, p);
       }
       return divergence.sum();
     };
-    const double gain = expand(p_y_, 1, [&](const Small& r, Index y) { return project<Letters>(r, channel_, y); });
-    const double cost = expand(p_x_, -beta, [](const Small& r, Index x) { return Pack::load(&r[x]); });
+    const double gain = expand(channel_, p_y_, 1), cost = expand(identity_, p_x_, -beta);
     return {Survey::kBelowModel, sum.total(gain - beta * cost), cost > kTrusted ? gain / cost : 0};
   }
 
@@ -93,6 +112,7 @@ class FewRows final : public Landscape {
   RowVector p_x_;
   RowVector p_y_;
   Matrix channel_;
+  Matrix identity_ = identity<Letters>();
   Small centre_;
 };
 
@@ -117,9 +137,8 @@ class FewColumns final : public Landscape {
     const Tilted tilted = apply(tilt);
     const double value = beta * tilted.log_total - divergence(-cell.centre, centre);
 
-    bool all_negative = value < -kTrusted;
-    for (int i = 0; i < Letters && all_negative; ++i) all_negative = value + divergence(cell.corners[i], centre) < 0;
-    if (all_negative) return {Survey::kNegative, {}, 0};
+    const auto negative = [&](const Small& corner) { return value + divergence(corner, centre) < -kTrusted; };
+    if (std::ranges::all_of(cell.corners, negative)) return {Survey::kNegative, {}, 0};
 
     const double cost = (tilt * tilted.offset).sum() - tilted.log_total;
     const double ratio = cost > kTrusted ? divergence(tilted.offset, p_y_) / cost : 0;
@@ -147,7 +166,7 @@ class FewColumns final : public Landscape {
   Tilted apply(const Small& tilt) {
     Pack largest = 0.0;
     for (Index x = 0; x < weights_.size(); x += Pack::size) {
-      const Pack exponent = project<Letters>(tilt, centred_, x);
+      const Pack exponent = dot<Letters>(load_columns<Letters>(centred_, x), tilt);
       exponent.store(&weights_[x]);
       largest = max(largest, exponent);
     }
@@ -167,32 +186,21 @@ class FewColumns final : public Landscape {
 
   bool expand(const Cell& cell, const Small& centre, const Tilted& tilted, double beta,
               QuadraticSum<Letters>& sum) const {
-    std::array<Small, Letters> u;
-    std::array<double, Letters> mean;
-    for (int i = 0; i < Letters; ++i) {
-      u[i] = cell.corners[i] / centre;
-      mean[i] = (u[i] * tilted.offset).sum();
-    }
-    Packs at;
+    const Small inverse = centre.inverse();
     for (Index x = 0; x < weights_.size(); x += Pack::size) {
-      Pack growth = 1e-9;
-      for (int i = 0; i < Letters; ++i) {
-        at[i] = (project<Letters>(u[i], centred_, x) - mean[i]) * (1 / beta);
-        growth = max(growth, at[i]);
-      }
+      Packs<Letters> rows = load_columns<Letters>(centred_, x);
+      for (int y = 0; y < Letters; ++y) rows[y] = (rows[y] - tilted.offset[y]) * inverse[y];
+      const Pack growth = max(extreme<Letters>(rows, cell, true) * (1 / beta), Pack(1e-9));
       if (!(growth.largest() < kLargestGrowth)) return false;
       // (e^t - 1 - t) / t^2 rises with t.
       const Pack weight = exponential(growth).excess / (growth * growth);
-      sum.add(at, 0.0, Pack::load(&weights_[x]) / tilted.total * weight * beta);
+      sum.add(rows, 0.0, Pack::load(&weights_[x]) * (1 / tilted.total) * weight * (1 / beta));
     }
-    const Small miss = tilted.offset - cell.centre;
+    const Small miss = (tilted.offset - cell.centre) * inverse;
     for (Index y = 0; y < Letters; y += Pack::size) {
-      Pack least = 0.0;
-      for (int i = 0; i < Letters; ++i) {
-        at[i] = Pack::load(&u[i][y]);
-        least = min(least, at[i]);
-      }
-      sum.add(at, Pack::load(&miss[y]), Pack::load(&centre[y]) * (weight_at_most(least) - 1.0));
+      const Packs<Letters> units = load_columns<Letters>(identity_, y);
+      const Pack scale = Pack::load(inverse.data() + y), least = extreme<Letters>(units, cell, false) * scale;
+      sum.add(units, Pack::load(miss.data() + y), (weight_at_most(least) - 1.0) * scale);
     }
     return true;
   }
@@ -200,6 +208,7 @@ class FewColumns final : public Landscape {
   Index rows_;
   RowVector p_x_;
   Small p_y_ = Small::Ones();
+  Matrix identity_ = identity<Letters>();
   Matrix centred_;     // W - p_y, transposed
   RowVector weights_;  // of the latest tilt, not normalised
 };

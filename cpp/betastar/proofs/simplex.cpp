@@ -1,8 +1,8 @@
 #include "betastar/proofs/simplex.hpp"
 
-#include <vector>
+#include <numeric>
 
-#include "betastar/proofs/terms.hpp"
+#include "betastar/proofs/copositive.hpp"
 
 namespace betastar::proofs {
 namespace {
@@ -10,145 +10,165 @@ namespace {
 constexpr double kSlack = 9e-5;
 constexpr double kRounding = 1e-7;
 constexpr std::size_t kDeepest = 50'000;
+constexpr int kMostCorners = 1 << (kMostLetters - 1);
 
-// True only if l' C l > 0 for all non-zero l >= 0, where C is the leading `size` rows and columns. Minimising over one
-// weight removes its row; the row's positive entries may be dropped first, and both ways are tried.
-bool copositive(const Quadratic::Form& matrix, Index size) {
-  Index pivot = 0;
-  for (Index i = 0; i < size; ++i) {
-    if (!(matrix(i, i) > kTrusted)) return false;
-    if (matrix(i, i) > matrix(pivot, pivot)) pivot = i;
+// A box of shares, each less its value at the marginal so that a box can be as small as a rare letter needs. Bit i of
+// a corner's number says whether share i is at its far end.
+struct Box {
+  std::array<double, kMostLetters - 1> near{};
+  std::array<double, kMostLetters - 1> far{};
+
+  bool at_origin() const { return near == decltype(near){}; }
+};
+
+// Stick breaking: from the rarest up, each letter takes a share of what is left. Fixing a share gives a plane, so a box
+// is a convex polytope. Unlike a simplex it can stay thin along a rare letter while it is cut along the others.
+class Shares {
+ public:
+  explicit Shares(const Vector& marginal) : axes_(marginal.size() - 1), letter_(marginal.size()) {
+    std::iota(letter_.begin(), letter_.end(), 0);
+    std::ranges::stable_sort(letter_, {}, [&](Index letter) { return marginal[letter]; });
+    left_[axes_] = marginal[letter_[axes_]];
+    for (int axis = axes_ - 1; axis >= 0; --axis) {
+      left_[axis] = left_[axis + 1] + marginal[letter_[axis]];
+      share_[axis] = marginal[letter_[axis]] / left_[axis];
+    }
   }
-  if (size == 1) return true;
-  const auto source = [&](Index i) { return i == pivot ? size - 1 : i; };
-  Small row;
-  bool any_positive = false, any_negative = false;
-  for (Index i = 0; i + 1 < size; ++i) {
-    row[i] = matrix(pivot, source(i));
-    (row[i] > 0 ? any_positive : any_negative) = true;
+
+  // The boxes that meet at the marginal and together hold every distribution.
+  std::vector<Box> orthants() const {
+    std::vector<Box> boxes(1 << axes_);
+    for (int signs = 0; signs < 1 << axes_; ++signs) {
+      for (int axis = 0; axis < axes_; ++axis) boxes[signs].far[axis] = (signs >> axis & 1) - share_[axis];
+    }
+    return boxes;
   }
-  const auto without_pivot = [&](double ceiling) {
-    Quadratic::Form rest;
-    for (Index i = 0; i + 1 < size; ++i) {
-      const double factor = std::min(row[i], ceiling) / matrix(pivot, pivot);
-      for (Index j = 0; j + 1 < size; ++j) {
-        rest(i, j) = matrix(source(i), source(j)) - factor * std::min(row[j], ceiling);
+
+  // The surplus is zero at the marginal, so a box that touches it is seen from there.
+  void describe(const Box& box, Cell& cell) const {
+    cell.corners.assign(1 << axes_, Small::Zero());
+    for (int corner = 0; corner < 1 << axes_; ++corner) {
+      double extra_left = 0;
+      for (int axis = 0; axis < axes_; ++axis) {
+        const double change = (corner >> axis & 1) != 0 ? box.far[axis] : box.near[axis];
+        const double offset = left_[axis] * change + extra_left * (share_[axis] + change);
+        cell.corners[corner][letter_[axis]] = offset;
+        extra_left -= offset;
       }
+      cell.corners[corner][letter_[axes_]] = extra_left;
     }
-    return copositive(rest, size - 1);
-  };
-  return without_pivot(0) || (any_positive && any_negative && without_pivot(kInfinity));
-}
-
-// Whether the model is negative on the simplex of corners from `first` up to `letters`.
-bool negative(const Quadratic& model, Index first, Index letters) {
-  Quadratic::Form matrix;
-  for (Index i = first; i < letters; ++i) {
-    for (Index j = first; j <= i; ++j) {
-      const double entry = model.value + (model.slope[i] + model.slope[j]) / 2 + model.form(i, j);
-      matrix(i - first, j - first) = matrix(j - first, i - first) = -entry;
-    }
+    cell.centre = Small::Zero();
+    if (box.at_origin()) return;
+    for (const Small& corner : cell.corners) cell.centre += corner;
+    cell.centre /= 1 << axes_;
+    for (Small& corner : cell.corners) corner -= cell.centre;
   }
-  return copositive(matrix, letters - first);
+
+  // Halves the side that is longest in Hellinger's distance. The near half stays in `box` and the far half is returned.
+  Box split(Box& box) const {
+    int widest = 0;
+    double longest = 0, fraction = 0.5, most_left = 1;
+    for (int axis = 0; axis < axes_; ++axis) {
+      const auto spread = [&](double change) {
+        return std::sqrt(std::max((share_[axis] + change) * (1 - share_[axis] - change), 0.0));
+      };
+      const double width = std::abs(box.far[axis] - box.near[axis]);
+      const double near = spread(box.near[axis]), far = spread(box.far[axis]);
+      const double length = most_left * width * (width / (width + (near + far) * (near + far)));
+      if (length > longest) {
+        longest = length;
+        widest = axis;
+        fraction = (3 * near + far) / (4 * (near + far));
+      }
+      most_left *= 1 - share_[axis] - std::min(box.near[axis], box.far[axis]);
+    }
+    Box beyond = box;
+    beyond.near[widest] = box.far[widest] = std::lerp(box.near[widest], box.far[widest], fraction);
+    return beyond;
+  }
+
+ private:
+  int axes_;
+  std::vector<Index> letter_;
+  Small left_;
+  Small share_;
+};
+
+// Whether the model is negative on the cell, but for corner 0 if that is the marginal. The paths along edges from
+// the first corner to the last cut the cell into simplices, on each of which the model is a form in the corners'
+// weights.
+bool negative(const Quadratic& model, const Cell& cell, int letters, bool at_origin) {
+  const int first = at_origin ? 1 : 0;
+  std::array<double, kMostCorners> halves{};
+  Eigen::Array<double, kMostCorners, kMostCorners> entries;
+  bool plainly = true;
+  for (int i = first; i < std::ssize(cell.corners); ++i) {
+    Small image = Small::Zero();
+    for (int letter = 0; letter < letters; ++letter) image += model.form.col(letter) * cell.corners[i][letter];
+    halves[i] = (model.value + (model.slope * cell.corners[i]).sum()) / 2;
+    for (int j = first; j <= i; ++j) {
+      entries(i, j) = -(halves[i] + halves[j] + (image * cell.corners[j]).sum());
+      plainly = plainly && entries(i, j) > kTrusted;
+    }
+    if (!(entries(i, i) > kTrusted)) return false;
+  }
+  if (plainly) return true;
+
+  std::array<int, kMostLetters> axes{}, path{};
+  std::iota(axes.begin(), axes.end(), 0);
+  do {
+    Form form;
+    for (int i = first; i < letters; ++i) {
+      if (i > 0) path[i] = path[i - 1] | 1 << axes[i - 1];
+      for (int j = first; j <= i; ++j)
+        form(i - first, j - first) = form(j - first, i - first) = entries(path[i], path[j]);
+    }
+    if (!copositive(form, letters - first)) return false;
+  } while (std::next_permutation(axes.begin(), axes.begin() + letters - 1));
+  return true;
 }
 
 class Search {
  public:
   Search(Landscape& landscape, const Vector& marginal, double lower, Context& context)
-      : landscape_(landscape), letters_(marginal.size()), best_(lower), context_(context) {
-    marginal_.head(letters_) = marginal;
-  }
+      : landscape_(landscape), shares_(marginal), letters_(marginal.size()), best_(lower), context_(context) {}
 
   double best() const { return best_; }
   const Vector& witness() const { return witness_; }
 
   // Whether beta* <= best() + slack, which stays proved as best() rises. Each cell costs one from `budget`.
   bool prove(double slack, double& budget) {
-    std::vector<Simplex> open = star();
+    std::vector<Box> open = shares_.orthants();
     while (!open.empty()) {
       if (--budget < 0 || open.size() > kDeepest) return false;
-      if (++cells_ % 16 == 0) context_.checkpoint();
+      context_.checkpoint();
       if (settled(open.back(), best_ + slack)) {
         open.pop_back();
-        continue;
+      } else {
+        open.push_back(shares_.split(open.back()));
       }
-      const auto [kept, moved] = longest_edge(open.back());
-      Simplex half = open.back();
-      const Small middle = (half.corners[kept] + half.corners[moved]) / 2;
-      open.back().corners[moved] = middle;
-      half.corners[kept] = middle;
-      half.at_origin = half.at_origin && kept != 0;
-      open.push_back(half);
     }
     return true;
   }
 
  private:
-  // Corners are held less the marginal, so cells can be as small as a rare letter needs.
-  struct Simplex {
-    std::array<Small, kMostLetters> corners;
-    bool at_origin;  // corner 0 is the marginal itself
-  };
-
-  // One simplex between the marginal and each face.
-  std::vector<Simplex> star() const {
-    std::vector<Simplex> simplices(letters_);
-    for (Index left_out = 0; left_out < letters_; ++left_out) {
-      Simplex& simplex = simplices[left_out];
-      simplex.corners.fill(Small::Zero());
-      simplex.at_origin = true;
-      for (Index corner = 1; corner < letters_; ++corner) {
-        const Index letter = (left_out + corner) % letters_;
-        Small& offset = simplex.corners[corner];
-        offset.head(letters_) = -marginal_.head(letters_);
-        offset[letter] = 0;
-        offset[letter] = -offset.sum();
-      }
-    }
-    return simplices;
-  }
-
-  // The surplus is zero at the origin, so a cell there is modelled from it. That model is a pure form, and is negative
-  // on the cell if it is on the opposite face.
-  bool settled(const Simplex& simplex, double beta) {
-    Cell cell{Small::Zero(), simplex.corners};
-    if (!simplex.at_origin) {
-      for (Index i = 0; i < letters_; ++i) cell.centre += simplex.corners[i];
-      cell.centre /= letters_;
-      for (Index i = 0; i < letters_; ++i) cell.corners[i] -= cell.centre;
-    }
-    const Landscape::Survey survey = landscape_.survey(cell, beta);
+  bool settled(const Box& box, double beta) {
+    shares_.describe(box, cell_);
+    const Landscape::Survey survey = landscape_.survey(cell_, beta);
     if (survey.ratio > best_ + kRounding) {
       best_ = survey.ratio;
       witness_ = landscape_.witness();
     }
     if (survey.verdict != Landscape::Survey::kBelowModel) return survey.verdict == Landscape::Survey::kNegative;
-    return negative(survey.model, simplex.at_origin ? 1 : 0, letters_);
-  }
-
-  // By the triangular discrimination, which is within a constant of Hellinger's distance and needs no square root.
-  std::pair<Index, Index> longest_edge(const Simplex& simplex) const {
-    std::pair<Index, Index> edge{0, 1};
-    double longest = 0;
-    for (Index i = 0; i < letters_; ++i) {
-      for (Index j = i + 1; j < letters_; ++j) {
-        const Small &a = simplex.corners[i], &b = simplex.corners[j];
-        const double length = ((a - b) / (2 * marginal_ + a + b).max(1e-15 * marginal_ + 1e-307) * (a - b)).sum();
-        if (length > longest) {
-          longest = length;
-          edge = {i, j};
-        }
-      }
-    }
-    return edge;
+    return negative(survey.model, cell_, letters_, box.at_origin());
   }
 
   Landscape& landscape_;
-  Index letters_;
-  Small marginal_ = Small::Ones();
+  Shares shares_;
+  int letters_;
+  Cell cell_;
   double best_;
   Vector witness_;
-  Index cells_ = 0;
   Context& context_;
 };
 

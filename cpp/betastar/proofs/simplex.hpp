@@ -1,7 +1,7 @@
 // Branch and bound for beta* over the distributions on a small alphabet, be it X or Y.
 #pragma once
 
-#include <array>
+#include <vector>
 
 #include "betastar/proofs.hpp"
 
@@ -12,18 +12,17 @@ inline constexpr Index kMostLetters = 6;
 // A vector over the small alphabet, with zeros up to a whole number of packs.
 using Small = Eigen::Array<double, 8, 1>;
 
-// A simplex of distributions, seen from a point inside it.
+// A convex polytope of distributions, seen from a point in it.
 struct Cell {
-  Small centre;                             // less the marginal
-  std::array<Small, kMostLetters> corners;  // less the marginal and the centre
+  Small centre;                // less the marginal
+  std::vector<Small> corners;  // less the marginal and the centre
 };
 
-// A quadratic on a cell. Where the corners have weights l it is value + sum l_i slope_i + sum l_i l_j form_ij.
+// value + slope . v + v . form v, for v measured from a cell's centre.
 struct Quadratic {
-  using Form = Eigen::Array<double, kMostLetters, kMostLetters>;
   double value = 0;
   Small slope = Small::Zero();
-  Form form = Form::Zero();  // only the lower triangle is used
+  Eigen::Array<double, 8, kMostLetters> form = decltype(form)::Zero();
 };
 
 // What the search asks of a table. The surplus is D(rW || p_y) - beta D(r || p_x), at the best r for a given point.
