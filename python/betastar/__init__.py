@@ -2,6 +2,7 @@
 
 from ._checks import ConvergenceWarning
 from ._frontier import Frontier, Transition, frontier
+from ._gaussian import Gaussian
 from ._joint import Joint
 from ._runtime import config, show_config
 from ._solution import Solution
@@ -13,6 +14,7 @@ __version__ = "0.1.0"
 __all__ = [
     "ConvergenceWarning",
     "Frontier",
+    "Gaussian",
     "Joint",
     "Solution",
     "Threshold",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from ._arrays import Floats, as_floats, read_only
 from ._checks import LN2, optional_import, positive_number, require_memory
 from ._encodings import Softmax
+from ._gaussian import Gaussian
 from ._joint import Joint, as_joint
 from ._native import core
 from ._result import Result
@@ -49,6 +50,10 @@ class Frontier(Result):
     threshold: Threshold
     resolution: float | None
     search: Search
+
+    _FRAME_COLUMNS: ClassVar[tuple[str, ...]] = (
+        "beta", "rate", "relevance", "entropy", "objective", "clusters", "gap", "certified", "status",
+    )  # fmt: skip
 
     @property
     def source(self) -> Joint:
@@ -116,10 +121,7 @@ class Frontier(Result):
         rates = as_floats(rate, "rate")
         if not (rates >= 0).all():
             raise ValueError(f"a rate must be at least 0, not {rates[~(rates >= 0)].flat[0]}")
-        corners = [(0.0, 0.0), *sorted((point.rate, point.relevance) for point in self.points)]
-        if not self.search.clusters and corners[-1][0] < self.source.sufficient_entropy:
-            corners.append((self.source.sufficient_entropy, self.source.mutual_information))
-        result = np.interp(rates, *np.transpose(corners))
+        result = self._relevance_at(rates)
         return float(result) if rates.ndim == 0 else result
 
     def knee(self) -> Solution:
@@ -149,9 +151,8 @@ class Frontier(Result):
 
     def to_frame(self) -> pandas.DataFrame:
         """A pandas DataFrame with one row for each point."""
-        names = ("beta", "rate", "relevance", "entropy", "objective", "clusters", "gap", "certified", "status")
         frame: pandas.DataFrame = optional_import("pandas", "pandas", "to_frame").DataFrame(
-            {name: self._column(name) for name in names}
+            {name: self._column(name) for name in self._FRAME_COLUMNS}
         )
         return frame
 
@@ -166,6 +167,12 @@ class Frontier(Result):
 
     def _column(self, name: str) -> NDArray[Any]:
         return read_only(np.array([getattr(point, name) for point in self.points]))
+
+    def _relevance_at(self, rates: Floats) -> Floats:
+        corners = [(0.0, 0.0), *sorted((point.rate, point.relevance) for point in self.points)]
+        if not self.search.clusters and corners[-1][0] < self.source.sufficient_entropy:
+            corners.append((self.source.sufficient_entropy, self.source.mutual_information))
+        return np.asarray(np.interp(rates, *np.transpose(corners)))
 
     @cached_property
     def _knee(self) -> Solution:
@@ -210,19 +217,23 @@ def frontier(
     >>> round(curve.relevance_at(0.5), 3), round(curve.knee().rate, 3)
     (0.303, 0.615)
     """
+    if betas is not None and resolution is not None:
+        raise ValueError("resolution is for the adaptive grid, so it cannot be used with betas")
+    grid = np.empty(0) if betas is None else _checked_betas(betas)
+    warn_if_tishby(grid.max(initial=0))
+    if isinstance(joint, Gaussian):
+        from ._gaussian import solvers
+
+        solvers.refuse_options(clusters=clusters is not None)
+        return solvers.frontier(joint, grid, resolution)
     joint = as_joint(joint)
     search = Search.checked(joint, clusters, tol, max_iter, seed)
     if betas is None:
-        grid = np.empty(0)
         share = _FINE if len(joint._table.values) <= _SMALL_TABLE else _COARSE
         resolution = (
             share * joint.mutual_information if resolution is None else positive_number(resolution, "resolution")
         )
-    elif resolution is not None:
-        raise ValueError("resolution is for the adaptive grid, so it cannot be used with betas")
     else:
-        grid = _checked_betas(betas)
-        warn_if_tishby(grid.max())
         most = min(search.clusters or core.cluster_budget(joint._table), len(joint._table.p_x))
         require_memory(8 * len(grid) * most * len(joint._columns), f"a frontier of {len(grid):,} points")
     with Run("frontier", threads, progress, time_limit) as run:

@@ -20,6 +20,7 @@ from ._checks import (
     whole_number,
 )
 from ._encodings import Explicit, Softmax, checked_encoder
+from ._gaussian import Gaussian
 from ._joint import Joint, as_joint
 from ._native import core
 from ._runtime import Progress, Run, RunSettings
@@ -86,11 +87,16 @@ def solve(
     elif goal == "beta":
         warn_if_tishby(amount)
 
-    joint = as_joint(joint)
+    joint = joint if isinstance(joint, Gaussian) else as_joint(joint)
     if goal == "relevance" and amount > joint.mutual_information * (1 + 1e-12) + 1e-14:
         raise ValueError(
             f"a relevance of {amount:.12g} bits is beyond the maximum, I(X;Y) = {joint.mutual_information:.12g} bits"
         )
+    if isinstance(joint, Gaussian):
+        from ._gaussian import solvers
+
+        solvers.refuse_options(clusters=clusters is not None, init=init is not None)
+        return solvers.solve(joint, goal, amount)
     if init is not None and goal != "beta":
         raise ValueError(f"init is a start for one β, so it cannot be used with {goal}")
     search = Search.checked(joint, clusters, tol, max_iter, seed)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ._arrays import Floats, Labels
 from ._checks import ConvergenceWarning, positive_number, seed_number, whole_number
+from ._gaussian import Gaussian
 from ._joint import Joint, as_joint
 from ._native import core
 from ._result import Result
@@ -101,7 +102,7 @@ def beta_star(
 ) -> Threshold:
     """Find β* = sup over r of D(rW ‖ p_Y) / D(r ‖ p_X), the most relevance that a bit of rate can buy.
 
-    `joint` is a `Joint` or a table. `method="auto"` raises the ratio of many witnesses directly; `"brent"` and
+    `joint` is a `Joint`, a table or a `Gaussian`. `method="auto"` raises the ratio of many witnesses; `"brent"` and
     `"bisection"` search for the β at which the last witness stops paying, to a relative `tol`. `starts` overrides the
     number of starting witnesses and `max_iter` limits the steps of each. `certify=True` spends about a second more on
     the proved upper bound.
@@ -111,6 +112,10 @@ def beta_star(
     """
     if method not in _METHODS:
         raise ValueError(f"method must be 'auto', 'brent' or 'bisection', not {method!r}")
+    if isinstance(joint, Gaussian):
+        from ._gaussian.results import GaussianThreshold
+
+        return GaussianThreshold.of(joint, method)
     joint = as_joint(joint)
     with Run("β*", threads, progress, time_limit) as run:
         found = core.threshold(

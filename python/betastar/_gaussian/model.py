@@ -1,0 +1,145 @@
+"""The jointly Gaussian pair that `beta_star`, `solve` and `frontier` take in place of a table."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays import Floats, as_floats, is_sparse, read_only
+from .._checks import LN2, require_memory
+from . import canonical
+
+_WORKING_MATRICES = 8
+
+
+class Gaussian:
+    """Jointly Gaussian vectors X and Y, from their covariances. `cov_xy` has a row for each column of X.
+
+    Numbers stand for 1×1 matrices. Collinear and constant columns are allowed, and the units do not matter.
+    `correlations` holds the canonical correlations above 0, largest first. Row i of `directions` maps x − `mean_x` to
+    the variate of unit variance that has correlation i.
+
+    >>> Gaussian(1, 4, 1.6).correlations.round(6).tolist()
+    [0.8]
+    """
+
+    cov_x: Floats
+    cov_y: Floats
+    cov_xy: Floats
+    mean_x: Floats
+    correlations: Floats
+    directions: Floats
+
+    def __init__(self, cov_x: ArrayLike, cov_y: ArrayLike, cov_xy: ArrayLike) -> None:
+        within_x, within_y = _covariance(cov_x, "cov_x"), _covariance(cov_y, "cov_y")
+        shape = len(within_x), len(within_y)
+        between = _finite(_dense(cov_xy, "cov_xy"), "cov_xy")
+        if between.ndim < 2 and 1 in shape and between.size == max(shape):
+            between = between.reshape(shape)
+        if between.shape != shape:
+            hint = "; transpose it" if between.shape == shape[::-1] else ""
+            raise ValueError(f"cov_xy has shape {between.shape}, but cov_x and cov_y call for {shape}{hint}")
+        _require_memory(sum(shape))
+        covariance = np.block([[within_x, between], [between.T, within_y]])
+        epsilon = max(map(_epsilon, (cov_x, cov_y, cov_xy)))
+        self._hold(covariance, np.zeros(shape[0]), canonical.of_covariance(covariance, shape[0], epsilon))
+
+    @classmethod
+    def from_samples(cls, x: ArrayLike, y: ArrayLike) -> Gaussian:
+        """The Gaussian with the sample covariances of `x` and `y`, which have one row (or one number) per sample."""
+        samples_x, samples_y = _samples(x, "x"), _samples(y, "y")
+        if len(samples_x) != len(samples_y):
+            raise ValueError(f"x has {len(samples_x):,} samples and y has {len(samples_y):,}; samples are on the rows")
+        if len(samples_x) < 2:
+            raise ValueError("1 sample is too few for a covariance; samples are on the rows")
+        _require_memory(samples_x.shape[1] + samples_y.shape[1])
+        mean_x = _mean(samples_x, "x")
+        mean = np.concatenate([mean_x, _mean(samples_y, "y")])
+        covariance, analysis = canonical.of_samples(samples_x, samples_y, mean, _epsilon(x), _epsilon(y))
+        return cls.__new__(cls)._hold(covariance, mean_x, analysis)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of columns in X and in Y."""
+        return len(self.cov_x), len(self.cov_y)
+
+    @property
+    def mutual_information(self) -> float:
+        """I(X;Y) = −½ Σ log(1 − ρᵢ²) in bits, which the frontier approaches. It is infinite if a correlation is 1."""
+        with np.errstate(divide="ignore"):
+            return float((-np.log1p(-(self.correlations**2))).sum()) / (2 * LN2)
+
+    @property
+    def sufficient_entropy(self) -> float:
+        """The rate at which the frontier ends: infinite, unless X and Y are independent."""
+        return np.inf if len(self.correlations) else 0.0
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("this needs a table, not a Gaussian; beta_star, solve, frontier and layers take a Gaussian")
+
+    def __repr__(self) -> str:
+        return f"Gaussian({self.shape[0]:,} × {self.shape[1]:,}, I(X;Y) = {self.mutual_information:.6g} bits)"
+
+    def __setstate__(self, state: dict[str, Floats]) -> None:
+        self.__dict__.update({name: read_only(array) for name, array in state.items()})
+
+    def _hold(self, covariance: Floats, mean_x: Floats, analysis: canonical.Canonical) -> Gaussian:
+        x, y = slice(len(mean_x)), slice(len(mean_x), None)
+        blocks = {"cov_x": covariance[x, x], "cov_y": covariance[y, y], "cov_xy": covariance[x, y]}
+        self.__setstate__(blocks | {"mean_x": mean_x} | analysis._asdict())
+        return self
+
+
+def _require_memory(columns: int) -> None:
+    require_memory(8 * _WORKING_MATRICES * columns**2, f"a Gaussian with {columns:,} columns")
+
+
+def _dense(values: Any, name: str) -> Floats:
+    if is_sparse(values):
+        require_memory(8 * int(np.prod(values.shape)), f"{name} as a dense array")
+        values = values.toarray()
+    return as_floats(values, name)
+
+
+def _epsilon(values: Any) -> float:
+    """The relative rounding of the type that the caller's numbers came in."""
+    types = np.ravel(np.asarray(getattr(values, "dtypes", getattr(values, "dtype", "float64")), dtype=object))
+    names = " ".join(map(str, types)).lower()
+    return float(np.finfo(next((name for name in ("float16", "float32") if name in names), "float64")).eps)
+
+
+def _finite(array: Floats, name: str) -> Floats:
+    bad = np.argwhere(~np.isfinite(array))
+    if len(bad):
+        raise ValueError(f"{name}{bad[0].tolist() or ''} is {array[tuple(bad[0])]}; every entry must be finite")
+    return array
+
+
+def _covariance(values: ArrayLike, name: str) -> Floats:
+    given = _finite(_dense(values, name), name)
+    matrix = np.atleast_2d(given)
+    if matrix.shape != (len(matrix), len(matrix)) or not matrix.size:
+        raise ValueError(
+            f"{name} must be a square matrix, but its shape is {given.shape}; for samples, use Gaussian.from_samples"
+        )
+    column = int(np.diag(matrix).argmin())
+    if matrix[column, column] < 0:
+        raise ValueError(f"{name} is not a covariance: the variance at [{column}, {column}] is negative")
+    return matrix
+
+
+def _samples(values: ArrayLike, name: str) -> Floats:
+    samples = _dense(values, name)
+    if samples.ndim not in (1, 2) or not samples.size:
+        raise ValueError(f"{name} must have a row or a number for each sample, but its shape is {samples.shape}")
+    return samples.reshape(len(samples), -1)
+
+
+def _mean(samples: Floats, name: str) -> Floats:
+    with np.errstate(all="ignore"):
+        mean: Floats = np.full(len(samples), 1 / len(samples)) @ samples
+    if not np.isfinite(mean).all():
+        _finite(samples, name)
+    return mean
