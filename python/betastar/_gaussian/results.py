@@ -44,6 +44,7 @@ class GaussianThreshold(Threshold):
 
     projection: Floats
 
+    alpha: ClassVar[float] = 1.0  # type: ignore[misc]
     witness: ClassVar[Any] = _ForTables("projection")  # type: ignore[misc]
     x_labels: ClassVar[Any] = _ForTables("projection")  # type: ignore[misc]
     p_x: ClassVar[Any] = _ForTables("projection")  # type: ignore[misc]
