@@ -5,6 +5,7 @@ from ._frontier import Frontier, Transition, frontier
 from ._gaussian import Gaussian
 from ._joint import Joint
 from ._runtime import config, show_config
+from ._score import Score
 from ._solution import Solution
 from ._solve import blahut_arimoto, solve
 from ._threshold import Threshold, beta_star
@@ -16,6 +17,7 @@ __all__ = [
     "Frontier",
     "Gaussian",
     "Joint",
+    "Score",
     "Solution",
     "Threshold",
     "Transition",

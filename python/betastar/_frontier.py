@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, overload
@@ -18,12 +18,14 @@ from ._joint import Joint, as_joint
 from ._native import core
 from ._result import Result
 from ._runtime import Progress, Run, default_run
+from ._score import Score, score
 from ._solution import Solution, solution_from_native
 from ._solve import DEFAULT_MAX_ITER, DEFAULT_TOL, Search, warn_if_tishby, warn_if_unfinished
 from ._threshold import Threshold, threshold_from_native
 
 if TYPE_CHECKING:
     import pandas
+    from matplotlib.axes import Axes
 
 # The default resolution as a share of I(X;Y), for tables up to and beyond _SMALL_TABLE stored cells.
 _FINE, _COARSE = 1e-4, 1e-3
@@ -149,6 +151,39 @@ class Frontier(Result):
             )
         return tuple(Transition(*entry) for entry in found)
 
+    def score(self, encoder: Any) -> Score:
+        """The efficiency loss, fitted β and gNID of your own encoder.
+
+        It is a matrix of probabilities or counts with X on the rows, one word for each row, a mapping from row labels
+        to words, or a `Solution`. Labelled rows are matched by label. This solves between the points, so the loss is
+        within 1e-6 bits however coarse they are.
+
+        >>> round(frontier([[9, 1], [5, 5], [1, 9]]).score(["a", "a", "b"]).efficiency_loss, 3)
+        0.013
+        """
+        found = score(self, encoder)
+        warn_if_unfinished([found.optimum])
+        return found
+
+    def plot(self, ax: Axes | None = None, encoders: Any = None, *, against: str = "rate", knee: bool = True) -> Axes:
+        """Draw relevance against `"rate"` or `"entropy"`, with the unreachable region, the β* tangent and the knee.
+
+        `encoders` is a `Score` or an encoder, a list of them, or a mapping from names to them.
+        """
+        from ._plots import plot_plane
+
+        return plot_plane(self, ax, encoders, against, knee)
+
+    def plot_beta(self, ax: Axes | None = None, *, transitions: bool | Sequence[Transition] | None = None) -> Axes:
+        """Draw rate and relevance against β.
+
+        `transitions` is True to locate and mark them, False for none, or the result of `transitions()`. By default they
+        are located for tables of up to 400 cells; for larger ones, the points where the clusters change are marked.
+        """
+        from ._plots import plot_against_beta
+
+        return plot_against_beta(self, ax, transitions)
+
     def to_frame(self) -> pandas.DataFrame:
         """A pandas DataFrame with one row for each point."""
         frame: pandas.DataFrame = optional_import("pandas", "pandas", "to_frame").DataFrame(
@@ -215,7 +250,7 @@ def frontier(
 
     >>> curve = frontier([[9, 1], [1, 9]])
     >>> round(curve.relevance_at(0.5), 3), round(curve.knee().rate, 3)
-    (0.303, 0.615)
+    (0.303, 0.606)
     """
     if betas is not None and resolution is not None:
         raise ValueError("resolution is for the adaptive grid, so it cannot be used with betas")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,9 @@ from ._encodings import Encoding, Partition, Softmax
 from ._joint import Joint
 from ._native import core
 from ._result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _CONVERGED = ("optimal", "cluster_limit")
 _SMALLEST_CELL = 1e-299  # a Joint refuses rows and columns lighter than 1e-300
@@ -100,6 +104,12 @@ class Solution(Result):
         cells = table if isinstance(table, np.ndarray) else table.data
         cells[cells < _SMALLEST_CELL] = 0
         return Joint(table, y_labels=self.source.y_labels)
+
+    def plot(self, ax: Axes | None = None, *, rows: int | Iterable[Hashable] = 40) -> Axes:
+        """Draw q(z|x) as a heat map. `rows` is the labels to show, or how many of the most telling rows."""
+        from ._plots import plot_encoder
+
+        return plot_encoder(self, ax, rows)
 
     @cached_property
     def _q_zy(self) -> Any:

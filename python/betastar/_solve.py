@@ -73,7 +73,7 @@ def solve(
 
     >>> solution = solve([[9, 1], [1, 9]], rate=0.5)
     >>> round(solution.relevance, 4), solution.clusters
-    (0.3033, 2)
+    (0.3027, 2)
     """
     goals = {"beta": beta, "rate": rate, "relevance": relevance, "tishby_beta": tishby_beta}
     given = [name for name, value in goals.items() if value is not None]

@@ -1,0 +1,131 @@
+"""An encoder as a heat map, or the most telling part of one that is too large to read."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._arrays import Csr, Floats
+from .._checks import require_memory, whole_number
+from .._encodings import Partition, Softmax
+from .._joint import Joint
+from .._solution import Solution
+from .style import PLAIN, axes, text_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Indices = NDArray[np.intp]
+
+_MOST_CLUSTERS = 40
+_MOST_TICKS = 60
+_TICK_SIZE = 8.5  # points
+_MOST_CELLS = 1 << 21  # of the encoder, while looking for rows to show
+
+
+def plot_encoder(solution: Solution, ax: Axes | None, rows: int | Iterable[Hashable]) -> Axes:
+    source = solution.source
+    if not isinstance(rows, Iterable) or isinstance(rows, numbers.Number):
+        limit = whole_number(rows, "rows", 1)
+        shown = np.arange(source.shape[0]) if source.shape[0] <= limit else _telling_rows(solution, limit)
+    else:
+        shown = _rows_labelled([rows] if isinstance(rows, str) else rows, source)
+    values, clusters = _encoder_rows(solution, shown)
+    values, names = _main_columns(values, clusters)
+
+    size = (min(3.6 + 0.22 * len(names), 11), min(1.8 + 0.17 * len(shown), 10))
+    ax = axes(ax, size)
+    image = ax.imshow(values, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    ticks = np.arange(0, len(shown), -(-len(shown) // _MOST_TICKS))
+    width, height = ax.bbox.size * 72 / ax.figure.dpi  # points
+    labels = [text_of(source.x_labels[row]) for row in shown[ticks].tolist()]
+    ax.set_yticks(ticks, labels, size=min(_TICK_SIZE, height / len(ticks)), **PLAIN)
+    room = 0.8 * width / len(names)
+    upright = room > 0.7 * _TICK_SIZE * max(map(len, names))
+    ax.set_xticks(range(len(names)), names, size=min(_TICK_SIZE, room), rotation=0 if upright else 90, **PLAIN)
+    ax.set_xlabel(f"cluster z{_part(min(len(clusters), _MOST_CLUSTERS), solution.clusters)}", **PLAIN)
+    ax.set_ylabel(f"x{_part(len(shown), source.shape[0])}", **PLAIN)
+    caveat = "" if solution.status == "optimal" else f" ({solution.status})"
+    ax.set_title(f"β = {solution.beta:.4g}, rate {solution.rate:.3g} bits{caveat}", size="medium", **PLAIN)
+    ax.figure.colorbar(image, ax=ax, aspect=30).set_label("q(z|x)", **PLAIN)
+    return ax
+
+
+def _part(shown: int, total: int) -> str:
+    return f" ({shown:,} of {total:,})" if shown < total else ""
+
+
+def _rows_labelled(labels: Iterable[Hashable], source: Joint) -> Indices:
+    place = {label: row for row, label in enumerate(source.x_labels)}
+    try:
+        rows = np.array([place[label] for label in labels], np.intp)
+    except KeyError as error:
+        raise ValueError(f"the table has no row labelled {error.args[0]!r}") from None
+    if not len(rows):
+        raise ValueError("rows is empty")
+    return rows
+
+
+def _telling_rows(solution: Solution, limit: int) -> Indices:
+    """The rows that add most to the rate, taken from each cluster in turn, and grouped by cluster."""
+    p_x, marginal = solution.source.p_x, solution.marginal
+    rows = np.argsort(-p_x, kind="stable")[: np.count_nonzero(p_x)]
+    if isinstance(solution.encoding, Partition):
+        cluster, share = solution.labels[rows], np.ones(len(rows))
+    else:
+        rows = rows[: max(_MOST_CELLS // solution.clusters, limit)]
+        values, _ = _encoder_rows(solution, rows)
+        # The cluster that a row favours most over q(z), so that a light cluster has its rows too.
+        surplus = values * np.log(np.maximum(values, 1e-300) / np.maximum(marginal, 1e-300))
+        cluster = surplus.argmax(axis=1)
+        share = values[np.arange(len(rows)), cluster]
+    weight = p_x[rows] * share * np.log(np.maximum(share, 1e-300) / np.maximum(marginal[cluster], 1e-300))
+    order = np.lexsort((-weight, cluster, -marginal[cluster]))
+    first = np.flatnonzero(np.diff(cluster[order], prepend=-1))
+    turn = np.arange(len(order)) - np.repeat(first, np.diff(first, append=len(order)))
+    chosen: Indices = rows[order[np.sort(np.argsort(turn, kind="stable")[:limit])]]
+    return chosen
+
+
+def _encoder_rows(solution: Solution, rows: Indices) -> tuple[Floats, Indices]:
+    """Some rows of q(z|x), without building the rest, and the cluster of each column. It may omit empty columns."""
+    source, encoding = solution.source, solution.encoding
+    used = source.p_x[rows] > 0
+    clusters = np.arange(solution.clusters)
+    if isinstance(encoding, Partition) and solution.clusters > _MOST_CLUSTERS:
+        clusters = np.unique(solution.labels[rows])
+    require_memory(8 * len(rows) * len(clusters), f"a picture of {len(rows):,} rows")
+    values = np.tile(solution.marginal[clusters], (len(rows), 1))
+    if isinstance(encoding, Partition):
+        values[used] = solution.labels[rows[used], None] == clusters
+    elif isinstance(encoding, Softmax) and source.shape[0] * solution.clusters > _MOST_CELLS:
+        values[used] = encoding.encoder(_table_of_rows(source, rows[used]))[:-1]
+    else:
+        values = solution.encoder[rows]
+    return values, clusters
+
+
+def _table_of_rows(source: Joint, rows: Indices) -> Joint:
+    """The rows' conditionals, and a last row that keeps every column in use."""
+    channel: Any = source._channel()
+    classes, filler = source._table.row_class[rows], np.ones((1, channel.shape[1]))
+    if not isinstance(channel, Csr):
+        return Joint(np.vstack([channel[classes], filler]))
+    from scipy.sparse import csr_array, vstack
+
+    return Joint(vstack([channel.to_scipy()[classes], csr_array(filler)], format="csr"))
+
+
+def _main_columns(values: Floats, clusters: Indices) -> tuple[Floats, list[str]]:
+    """The clusters that these rows use most, ordered so that the picture runs down its diagonal, and then the rest."""
+    kept = np.argsort(-values.max(axis=0), kind="stable")[:_MOST_CLUSTERS]
+    kept = kept[np.argsort(values[:, kept].argmax(axis=0), kind="stable")]
+    names = [str(cluster) for cluster in clusters[kept].tolist()]
+    rest = 1 - values[:, kept].sum(axis=1)
+    if rest.max() > 1e-3:
+        return np.column_stack([values[:, kept], rest]), [*names, "others"]
+    return values[:, kept], names

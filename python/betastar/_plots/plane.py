@@ -1,0 +1,96 @@
+"""The information plane."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._arrays import Floats
+from .._own_encoders import aligned_encoder, measure
+from .._score import Score
+from .style import BLUE, GREEN, GREY, ORANGE, PLAIN, RED, SHORT_OF_OPTIMUM, axes, finish, text_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from .._frontier import Frontier
+
+_COSTS = {"rate": "rate I(Z;X), bits", "entropy": "entropy H(Z), bits"}
+_MOST_NAMES = 12
+_MOST_MARKERS = 16
+
+
+def plot_plane(frontier: Frontier, ax: Axes | None, encoders: Any, against: str, knee: bool) -> Axes:
+    if against not in _COSTS:
+        raise ValueError(f"against must be 'rate' or 'entropy', not {against!r}")
+    names, places = _places(encoders, frontier)
+    own_x, own_y = [getattr(place, against) for place in places], [place.relevance for place in places]
+    x, y = getattr(frontier, against), frontier.relevance
+    bend = frontier.knee() if knee and y.max() > 0 else None
+    most = frontier.source.mutual_information
+    right = 1.05 * max(x.max(), getattr(bend, against, 0), *own_x) or frontier.source.sufficient_entropy or 1.0
+    top = 1.12 * most or 1.0
+
+    ax = axes(ax)
+    # With α below 1, the βs are slopes against a cost above the rate, so they say nothing of what a rate can reach.
+    sloped = frontier.alpha == 1 or against == "entropy"
+    grid = np.union1d(np.linspace(0, right, 400), x)
+    ceiling = _ceiling(frontier, grid) if sloped else np.minimum(grid, most)
+    ax.fill_between(grid, ceiling, top, color=GREY, alpha=0.16, linewidth=0, label="unreachable")
+    ax.axhline(most, color=GREY, linewidth=0.8, linestyle=":", label=f"I(X;Y) = {most:.4g}")
+    if sloped:
+        slope = frontier.threshold.value
+        reach = min(right, top / slope) if slope else right
+        ax.plot([0, reach], [0, slope * reach], "--", color=ORANGE, linewidth=1.2, label=f"slope β* = {slope:.4g}")
+    marker = "o" if len(frontier) <= _MOST_MARKERS else ""
+    ax.plot(x, y, color=BLUE, linewidth=2, marker=marker, markersize=4, clip_on=False, label="frontier")
+    mark_shortfalls(ax, frontier, x, y)
+    if bend is not None:
+        label = f"knee, β = {bend.beta:.3g}"
+        ax.plot(getattr(bend, against), bend.relevance, "D", color="black", markersize=6, label=label)
+    if places:
+        size = 36 if len(places) <= _MOST_NAMES else 14
+        ax.scatter(own_x, own_y, size, color=GREEN, linewidths=0, zorder=3, clip_on=False, label="encoders")
+    if len(names) <= _MOST_NAMES:
+        for name, across, up in zip(names, own_x, own_y, strict=False):
+            _name_point(ax, name, (across, up), leftward=across > 0.85 * right, upward=up < 0.08 * top)
+    ax.set(xlim=(0, right), ylim=(0, top))
+    return finish(ax, _COSTS[against], "relevance I(Z;Y), bits", "best" if places else "lower right")
+
+
+def mark_shortfalls(ax: Axes, frontier: Frontier, x: Floats, y: Floats) -> None:
+    """Rings each point that is not the optimum, with the reason in the legend."""
+    status = frontier.status
+    for reason, marker in zip(np.unique(status[status != "optimal"]).tolist(), "os^vx", strict=False):
+        short, label = status == reason, SHORT_OF_OPTIMUM.get(reason, reason)
+        ax.plot(x[short], y[short], marker, color=RED, fillstyle="none", markersize=6, clip_on=False, label=label)
+
+
+def _name_point(ax: Axes, name: Hashable, point: tuple[float, float], *, leftward: bool, upward: bool) -> None:
+    offset = (-5 if leftward else 5, 3 if upward else -3)
+    anchor: dict[str, Any] = {"ha": "right" if leftward else "left", "va": "bottom" if upward else "top"}
+    ax.annotate(text_of(name), point, offset, textcoords="offset points", size="small", **anchor, **PLAIN)
+
+
+def _ceiling(frontier: Frontier, costs: Floats) -> Floats:
+    """The least of the tangents, each raised by its point's gap. Between this and the points, nothing is known."""
+    ceiling = np.minimum(frontier.threshold.value * costs, frontier.source.mutual_information)
+    for point in frontier:
+        if point.beta < frontier.threshold.value:
+            ceiling = np.minimum(ceiling, point.objective + point.gap + point.beta * costs)
+    return ceiling
+
+
+def _places(encoders: Any, frontier: Frontier) -> tuple[list[Hashable], list[Any]]:
+    """The names, if there are any, and the measures of one encoder or score, or of a list or mapping of them."""
+    names: list[Hashable] = []
+    if encoders is None:
+        encoders = []
+    elif isinstance(encoders, Mapping):
+        names, encoders = list(encoders), encoders.values()
+    elif hasattr(encoders, "shape") or not isinstance(encoders, Iterable):
+        encoders = [encoders]
+    source = frontier.source
+    return names, [one if isinstance(one, Score) else measure(aligned_encoder(one, source), source) for one in encoders]
