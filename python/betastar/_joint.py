@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._arrays import Csr, Floats, Labels, Matrix, as_floats, as_matrix, frame_labels, read_only, row_sums
 from ._checks import LN2, require_memory
+from ._counting import Bins, Counts, Missing, add_counts, count_pairs, tabulate, window_pairs
 from ._native import core
 from ._runtime import default_run
 
@@ -68,11 +69,61 @@ class Joint:
         return joint
 
     @classmethod
-    def from_samples(cls, x: Any, y: Any, weights: ArrayLike | None = None, **options: Any) -> Joint:
-        """Count paired samples."""
-        from ._counting import count_pairs
+    def from_samples(
+        cls,
+        x: Any,
+        y: Any,
+        weights: ArrayLike | None = None,
+        *,
+        missing: Missing = "keep",
+        x_bins: Bins = None,
+        y_bins: Bins = None,
+    ) -> Joint:
+        """Count paired samples of any hashable labels. A 2-D array or a DataFrame is one tuple for each row.
 
-        return cls(*count_pairs(x, y, weights, **options))
+        None, NaN, NaT and NA are missing: `missing="keep"` counts them as the one label None, `"drop"` leaves those
+        samples out and `"error"` refuses them. `x_bins` and `y_bins` cut numbers into at most that many intervals of
+        nearly equal weight, or at the points given.
+
+        >>> Joint.from_samples(["a", "b", "a"], [0, 1, 1]).counts.tolist()
+        [[1.0, 1.0], [0.0, 1.0]]
+        """
+        return cls(*count_pairs(x, y, weights, missing=missing, x_bins=x_bins, y_bins=y_bins))
+
+    @classmethod
+    def from_series(
+        cls,
+        series: Any,
+        past: int = 2,
+        future: int = 2,
+        *,
+        lag: int = 0,
+        target: Any = None,
+        trials: bool | None = None,
+        bins: Bins = None,
+        missing: Missing = "keep",
+    ) -> Joint:
+        """Count each window of `past` steps (X) against the `future` steps (Y) that follow it after `lag` more.
+
+        The future is that of `target` if a second series is given. A list of lists or arrays is several trials, which
+        no window crosses. For a 2-D array, `trials` says whether its rows are trials or time steps. `bins` and
+        `missing` are as in `from_samples`.
+
+        >>> Joint.from_series("abcabcabc", past=1, future=2).y_labels
+        (('a', 'b'), ('b', 'c'), ('c', 'a'))
+        """
+        x, y = window_pairs(series, past, future, lag=lag, target=target, trials=trials, bins=bins, missing=missing)
+        return cls(*tabulate(x, y))
+
+    def __add__(self, other: Joint) -> Joint:
+        """The joint of both tables' counts, with rows and columns matched by label."""
+        if not isinstance(other, Joint):
+            return NotImplemented
+        return Joint(*add_counts(*(Counts(part.counts, part.x_labels, part.y_labels) for part in (self, other))))
+
+    def __radd__(self, other: int) -> Joint:
+        """Lets `sum` start from 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -122,6 +173,17 @@ class Joint:
         lengths[1:][used] = np.diff(rows.indptr)
         values = rows.data * np.repeat(self.p_x, lengths[1:])
         return Csr(values, lengths.cumsum(), self._columns[rows.indices], self.shape[1]).to_scipy()
+
+    @property
+    def counts(self) -> Any:
+        """`table` at the scale that it was given in. Whole numbers come back exactly."""
+        table = self.table
+        cells = table if isinstance(table, np.ndarray) else table.data
+        cells *= self._total
+        whole = np.rint(cells)
+        if np.allclose(cells, whole, rtol=1e-11, atol=0):
+            cells[...] = whole
+        return table
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         require_memory(8 * self.shape[0] * self.shape[1], "the dense table")

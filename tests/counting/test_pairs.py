@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from betastar._counting import Counts, add_counts, count_pairs
+import betastar as bs
+from betastar._counting import Counts, count_pairs
 
 
 def cells(counts):
@@ -178,13 +179,19 @@ def test_cut_points_leave_text_and_missing_values_alone():
 @pytest.mark.parametrize("split", [3, 2000])
 def test_partitions_add_up_to_the_whole(split):
     x, y = WORDS[DRAWS[0]], DRAWS[1]
-    total = add_counts(count_pairs(x[:split], y[:split]), count_pairs(x[split:], y[split:]))
-    whole = count_pairs(x, y)
-    assert cells(total) == cells(whole)
-    assert total[1:] == whole[1:]
+    total = sum(bs.Joint.from_samples(x[part], y[part]) for part in (slice(split), slice(split, None)))
+    whole = bs.Joint.from_samples(x, y)
+    assert cells(Counts(total.counts, total.x_labels, total.y_labels)) == cells(count_pairs(x, y))
+    assert (total.x_labels, total.y_labels, total.total) == (whole.x_labels, whole.y_labels, 4000)
+
+
+def test_sums_match_labels_not_positions():
+    total = bs.Joint([[1, 2], [0, 0.5]], "ba", "pq") + bs.Joint([[10, 20]], "a", "qp")
+    assert (total.x_labels, total.y_labels) == (("b", "a"), ("p", "q"))
+    assert np.allclose(total.counts, [[1, 2], [20, 10.5]])
 
 
 def test_repeated_labels_cannot_be_added():
-    counts = Counts(np.eye(2), ["a", "a"], [0, 1])
+    joint = bs.Joint(np.eye(2), ["a", "a"], [0, 1])
     with pytest.raises(ValueError, match="repeated label"):
-        add_counts(counts, counts)
+        joint + joint

@@ -3,7 +3,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from betastar._counting import count_windows, window_pairs
+import betastar as bs
+from betastar._counting import window_pairs
 
 
 def pairs(*arguments, **options):
@@ -23,7 +24,8 @@ def test_windows_equal_slices_within_trials(past, future, lag):
         for t in range(past, len(source) - lag - future + 1)
     ]
     assert pairs(sources, past, future, lag=lag, target=targets) == expected
-    table, x_labels, y_labels = count_windows(sources, past, future, lag=lag, target=targets)
+    joint = bs.Joint.from_series(sources, past, future, lag=lag, target=targets)
+    table, x_labels, y_labels = joint.counts, joint.x_labels, joint.y_labels
     assert {(x_labels[i], y_labels[j]): table[i, j] for i, j in np.argwhere(table)} == Counter(expected)
 
 
@@ -60,4 +62,4 @@ def test_trials_share_their_bins():
 )
 def test_bad_windows(options, message):
     with pytest.raises(ValueError, match=message):
-        count_windows([0, 1, 0, 1, 1, 0], **options)
+        bs.Joint.from_series([0, 1, 0, 1, 1, 0], **options)

@@ -3,7 +3,7 @@
 from .bins import Bins
 from .labels import Coded, Missing
 from .pairs import Counts, add_counts, count_pairs, tabulate
-from .series import count_windows, window_pairs
+from .series import window_pairs
 
 __all__ = [
     "Bins",
@@ -12,7 +12,6 @@ __all__ = [
     "Missing",
     "add_counts",
     "count_pairs",
-    "count_windows",
     "tabulate",
     "window_pairs",
 ]

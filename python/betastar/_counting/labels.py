@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from datetime import date, time, timedelta
-from decimal import Decimal
-from numbers import Real
+from numbers import Number
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -54,7 +53,7 @@ def in_order(labels: Iterable[Any]) -> list[Hashable]:
 
 
 def _mixed_order(label: object) -> tuple[Any, ...]:
-    if isinstance(label, Real | Decimal):
+    if isinstance(label, Number) and not isinstance(label, complex):
         return 0, label
     if isinstance(label, str):
         return 1, label

@@ -11,12 +11,7 @@ import numpy as np
 from .bins import Bins
 from .columns import library, split_columns
 from .labels import Coded, Missing, combine, complete_samples, occurring
-from .pairs import Counts, encode_variable, tabulate
-
-
-def count_windows(series: Any, past: int = 2, future: int = 2, **options: Any) -> Counts:
-    """The table of past words against future words; the options are those of `window_pairs`."""
-    return tabulate(*window_pairs(series, past, future, **options))
+from .pairs import encode_variable
 
 
 def window_pairs(
