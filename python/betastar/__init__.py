@@ -1,6 +1,8 @@
 """The Information Bottleneck: maximise I(Z;Y) − β·I(Z;X), trace its frontier, and find the critical β*."""
 
+from . import examples
 from ._checks import ConvergenceWarning
+from ._files import read_records, read_table
 from ._frontier import Frontier, Transition, frontier
 from ._gaussian import Gaussian
 from ._joint import Joint
@@ -24,7 +26,10 @@ __all__ = [
     "beta_star",
     "blahut_arimoto",
     "config",
+    "examples",
     "frontier",
+    "read_records",
+    "read_table",
     "show_config",
     "solve",
 ]

@@ -1,0 +1,75 @@
+"""Finding the header of a file of records, and the columns that were asked for."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .layout import listed
+from .source import Row, extent, filled
+
+_TITLE_ROWS = 50  # most rows above a header
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Records follow line `top`, and have `width` cells of which those at `labels` and `weight` are wanted."""
+
+    top: int
+    width: int
+    labels: list[int]
+    weight: int | None
+    names: list[str] | None
+
+
+def select(head: list[Row], labels: Sequence[str], weight: str | None, header: bool | None) -> Selection:
+    wanted = [*labels, *([] if weight is None else [weight])]
+    usual = Counter(filled(cells) for _, cells in reversed(head)).most_common(1)[0][0]
+    first = next(i for i, (_, cells) in enumerate(head) if extent(cells) >= usual and filled(cells) >= min(usual, 2))
+    if header is None and all(map(str.isdecimal, wanted)):
+        if not all(_recurs(head, first, int(number) - 1) for number in wanted):
+            raise ValueError(
+                f"line {head[first][0]} ({listed(head[first][1], 5)}) could be a header or a record; "
+                "say which with `header=True` or `header=False`"
+            )
+        header = False
+    if header is not False:
+        for i, (_, cells) in enumerate(head[:_TITLE_ROWS]):
+            places = [_named(cells, name) for name in wanted]
+            if all(places) and (i <= first or not any(_recurs(head, i, place[0]) for place in places)):
+                first = i
+                break
+    line, cells = head[first]
+    names = None if header is False else cells
+    columns = [find_column(names or [""] * len(cells), name) for name in wanted]
+    weight_column = None if weight is None else columns.pop()
+    return Selection(line if names else line - 1, len(cells), columns, weight_column, names)
+
+
+def _recurs(head: list[Row], row: int, column: int) -> bool:
+    cell = head[row][1][column : column + 1]
+    return any(cells[column : column + 1] == cell for _, cells in head[row + 1 :])
+
+
+def _named(names: list[str], name: str) -> list[int]:
+    exact = [i for i, other in enumerate(names) if other == name]
+    return exact or [i for i, other in enumerate(names) if other.casefold() == name.strip().casefold()]
+
+
+def find_column(names: list[str], name: str) -> int:
+    """The column with this name, or else this name in another case, or else this number counting from 1."""
+    places = _named(names, name)
+    if len(places) > 1:
+        numbers = " and ".join(str(place + 1) for place in places)
+        raise ValueError(f"columns {numbers} are all called {name!r}; give the number of the one you mean")
+    if places:
+        return places[0]
+    if name.isdecimal() and 1 <= int(name) <= len(names):
+        return int(name) - 1
+    if name.isdecimal() or not any(names):
+        raise ValueError(f"there is no column {name!r}; the columns are numbered 1 to {len(names)}")
+    close = difflib.get_close_matches(name, names, 1)
+    hint = f" (did you mean {close[0]!r}?)" if close else ""
+    raise ValueError(f"there is no column {name!r}{hint}; the columns are {listed(names)}")

@@ -1,0 +1,73 @@
+"""Numbers as people write them: with either decimal mark, thousands separators or a percent sign."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+
+NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "–", "—", ".", "..", "inf", "-inf"})
+
+_GROUPING = " \u00a0\u202f\u2009'’"
+
+
+def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}{_GROUPING}][0-9]{{3}})+)"
+    return re.compile(rf"[-+]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?\s?%?")
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+def is_number(cell: str) -> bool:
+    """Whether a stripped cell is a number under either decimal mark."""
+    return any(pattern.fullmatch(cell) for pattern in _PATTERNS.values())
+
+
+def parse(cell: str, decimal: str) -> float | None:
+    cell = cell.strip()
+    if not _PATTERNS[decimal].fullmatch(cell):
+        return None
+    value = float(re.sub(rf"[^-+0-9eE{decimal}]", "", cell).replace(",", "."))
+    return value / 100 if cell.endswith("%") else value
+
+
+def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
+    """The decimal mark, from the first number that can be read in only one way."""
+    doubtful = None
+    for cell in cells:
+        if "." in cell or "," in cell:
+            fits = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell.strip())]
+            if len(fits) == 1:
+                return fits[0]
+            # Where commas separate the cells, 1.414 is not a thousand and more.
+            if fits and not (delimiter == "," and "." in cell):
+                doubtful = doubtful or cell.strip()
+    if doubtful:
+        raise ValueError(
+            f"{doubtful!r} could hold a decimal mark or a thousands separator; "
+            "name the decimal mark with `decimal='.'` or `decimal=','`"
+        )
+    return "."
+
+
+class NumberReader:
+    """Reads cells as numbers, and looks through `all_cells()` for the decimal mark only once it matters."""
+
+    def __init__(self, decimal: str | None, delimiter: str, all_cells: Callable[[], Iterable[str]]) -> None:
+        if decimal not in (None, ".", ","):
+            raise ValueError(f"the decimal mark must be '.' or ',', not {decimal!r}")
+        self._decimal, self._delimiter, self._all_cells = decimal, delimiter, all_cells
+
+    def read(self, cells: list[str]) -> list[float | None]:
+        """The cells' values, with None for any that is not a number."""
+        text = "\0".join(cells)
+        if self._decimal is None and ("." in text or "," in text):
+            self._decimal = decimal_mark(self._all_cells(), self._delimiter)
+        decimal = self._decimal or "."
+        # Python's float is ten times as fast, but also takes nan, inf and 1_0.
+        if not any(mark in text for mark in ("n", "N", "_", "," if decimal == "." else ".")):
+            try:
+                return list(map(float, cells if decimal == "." else text.replace(",", ".").split("\0")))
+            except ValueError:
+                pass
+        return [parse(cell, decimal) for cell in cells]

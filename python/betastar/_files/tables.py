@@ -1,0 +1,157 @@
+"""Reading a table of counts from text, a spreadsheet or a NumPy file."""
+
+from __future__ import annotations
+
+import math
+import re
+from array import array
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._counting import Counts
+from .layout import RECORDS_HINT, Layout, find_layout
+from .numbers import NumberReader, is_number
+from .source import Row, Source, extent, filled
+from .totals import FOOTER, Totals, find_totals
+
+
+def table_counts(
+    source: Source,
+    header: bool | None,
+    label_columns: int | None,
+    decimal: str | None,
+    blank_as_zero: bool,
+    totals: Totals,
+) -> Counts:
+    if source.kind == "parquet":
+        raise ValueError("a Parquet file is read as records; name their columns with `x=COLUMN` and `y=COLUMN`")
+    if source.kind in ("npy", "npz"):
+        table = _load_array(source)
+        counts = Counts(table, range(table.shape[0]), range(table.shape[1]))
+        return _without_totals(counts, totals, source.notes)[0]
+
+    layout = find_layout(source.head, header, label_columns)
+    source.notes += layout.notes
+    table, labels, lines = _read_body(source, layout, decimal)
+    x_labels = _merged_labels(labels) if labels else range(len(table))
+    y_labels = _merged_labels(layout.headers) if layout.headers else range(table.shape[1])
+    blank = np.isnan(table)
+    table[blank] = 0
+    counts, rows, columns = _without_totals(Counts(table, x_labels, y_labels), totals, source.notes, blank)
+    blank[rows], blank[:, columns] = False, False
+    if blank.any() and not blank_as_zero:
+        row, column = divmod(int(blank.argmax()), blank.shape[1])
+        raise ValueError(
+            f"line {lines[row]} has no number in column {y_labels[column]!r}; "
+            "if empty cells are zeros, pass `blank_as_zero=True`"
+        )
+    if label_columns is None and len(set(counts.x_labels)) < len(counts.x_labels):
+        repeated = Counter(counts.x_labels).most_common(1)[0][0]
+        raise ValueError(
+            f"the row label {repeated!r} repeats: {RECORDS_HINT}; if it is a table, pass `label_columns={len(labels)}`"
+        )
+    return counts
+
+
+def _load_array(source: Source) -> Any:
+    with source.path.open("rb") as file:
+        table = np.load(file, allow_pickle=False)
+        if source.kind == "npz" and "format" in table.files:
+            from scipy import sparse
+
+            file.seek(0)
+            try:
+                table = sparse.load_npz(file)
+            except (KeyError, NotImplementedError) as error:
+                raise ValueError(f"the file is not a sparse matrix as SciPy saves them ({error})") from None
+            if hasattr(table, "check_format"):
+                table.check_format(full_check=True)
+            table = sparse.csr_array(table)
+        elif source.kind == "npz":
+            if len(table.files) != 1:
+                raise ValueError(f"the file holds the arrays {', '.join(table.files)}, and not one table")
+            table = table[table.files[0]]
+    if table.ndim != 2 or table.dtype.kind not in "biuf":
+        raise ValueError(f"the file holds {table.dtype} of shape {table.shape}, and not a table of numbers")
+    return table
+
+
+def _read_body(
+    source: Source, layout: Layout, decimal: str | None
+) -> tuple[NDArray[np.float64], list[list[str]], Sequence[int]]:
+    """The numbers, with NaN for an empty cell; each column of labels; and each row's line."""
+    margin, first, end = layout.margin, layout.first, layout.end
+
+    def all_cells() -> Iterator[str]:
+        return (cell for _, cells in source.rows(layout.top) for cell in cells[first:end])
+
+    reader = NumberReader(decimal, "," if source.kind == "xlsx" else source.delimiter, all_cells)
+    values, lines = array("d"), array("q")
+    labels: list[list[str]] = [[] for _ in range(margin, first)]
+    remarks: list[Row] = []  # lines without numbers, which are footnotes if no numbers follow
+    for line, cells in source.rows(layout.top):
+        numbers: list[Any] = reader.read(cells[first:end])
+        if len(cells) != end or margin or None in numbers:
+            if _is_remark(cells, layout):
+                remarks.append((line, cells))
+                continue
+            numbers = _checked(numbers, line, cells, layout)
+        if remarks:
+            raise ValueError(f"line {remarks[0][0]} ({' '.join(remarks[0][1]).strip()[:40]!r}) holds no counts")
+        if min(numbers) < 0:
+            raise ValueError(f"line {line} has the negative count {min(numbers):g}")
+        values.fromlist(numbers)
+        lines.append(line)
+        for column, cell in zip(labels, cells[margin:first], strict=True):
+            column.append(cell.strip())
+    if remarks:
+        source.notes.append(f"left out the text below the table, from line {remarks[0][0]}")
+    return np.frombuffer(values).reshape(len(lines), end - first), labels, lines
+
+
+def _is_remark(cells: list[str], layout: Layout) -> bool:
+    numbers = [is_number(cell.strip()) for cell in cells if cell.strip()]
+    if numbers[0] and layout.first == layout.margin:
+        return False
+    return filled(cells) == 1 or (extent(cells) < layout.end and (not any(numbers) or bool(re.match(FOOTER, cells[0]))))
+
+
+def _checked(numbers: list[float | None], line: int, cells: list[str], layout: Layout) -> list[float]:
+    if extent(cells) > layout.end or filled(cells[: layout.margin]):
+        raise ValueError(f"line {line} has a cell outside the table's {layout.end - layout.margin} columns")
+    for column, number in enumerate(numbers):
+        if number is None and (cell := cells[layout.first + column].strip()):
+            name = layout.headers[-1][column] if layout.headers else layout.first + column + 1
+            raise ValueError(f"line {line} has {cell[:40]!r} in column {name!r}, where a number should be")
+    padding = [math.nan] * (layout.end - layout.first - len(numbers))
+    return [math.nan if number is None else number for number in numbers] + padding
+
+
+def _merged_labels(levels: list[list[str]]) -> list[Hashable]:
+    """One label from each level, where an empty outer label repeats the one before, as under merged cells."""
+    for level in levels[:-1]:
+        for i in range(1, len(level)):
+            level[i] = level[i] or level[i - 1]
+    return list(levels[0] if len(levels) == 1 else zip(*levels, strict=True))
+
+
+def _without_totals(
+    counts: Counts, totals: Totals, notes: list[str], blank: NDArray[np.bool_] | None = None
+) -> tuple[Counts, list[int], list[int]]:
+    table, x_labels, y_labels = counts
+    with np.errstate(all="ignore"):  # Joint names any cell that is not finite
+        rows = find_totals(table, x_labels, totals, "row", blank)
+        columns = find_totals(table.T, y_labels, totals, "column", None if blank is None else blank.T)
+    notes += [f"left out the totals row {x_labels[i]!r}" for i in rows]
+    notes += [f"left out the totals column {y_labels[i]!r}" for i in columns]
+    if rows:
+        kept = np.delete(np.arange(len(x_labels)), rows)
+        table, x_labels = table[kept], [x_labels[i] for i in kept.tolist()]
+    if columns:
+        kept = np.delete(np.arange(len(y_labels)), columns)
+        table, y_labels = table[:, kept], [y_labels[i] for i in kept.tolist()]
+    return Counts(table, x_labels, y_labels), rows, columns

@@ -1,0 +1,178 @@
+import gzip
+import io
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import betastar as bs
+from betastar._files import records
+
+CLEAN = "id,code,answer\n1,NA,yes\n2,007,no\n3,7,yes\n4,NA,yes\n5,007,yes\n6,7,no\n"
+CELLS = {("NA", "yes"): 2, ("007", "no"): 1, ("007", "yes"): 1, ("7", "yes"): 1, ("7", "no"): 1}
+
+
+@pytest.fixture(params=["rows", "duckdb"])
+def route(request, monkeypatch):
+    if request.param == "duckdb":
+        monkeypatch.setattr(records, "ENGINE_BYTES", 0)
+
+
+@pytest.fixture
+def only_duckdb(monkeypatch):
+    monkeypatch.setattr(records, "ENGINE_BYTES", 0)
+    monkeypatch.delattr(records, "group_rows")
+
+
+def cells(joint):
+    table = sparse.coo_array(joint.counts)
+    entries = zip(table.row, table.col, table.data, strict=True)
+    return {(joint.x_labels[i], joint.y_labels[j]): round(n, 6) for i, j, n in entries}
+
+
+def read(content, x="code", y="answer", **options):
+    file = io.BytesIO(content.encode() if isinstance(content, str) else content)
+    return cells(bs.read_records(file, x, y, threads=1, **options))
+
+
+REGULAR = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "padding": CLEAN.replace(",", " , "),
+    "mark and Windows line ends": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "title": "A survey, 2020\n\n" + CLEAN,
+    "Windows title": ("A survey\n\n\n" + CLEAN).replace("\n", "\r\n"),
+    "padded title": "A survey,,\n,,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n,,\n\n"),
+    "upper-case header": CLEAN.replace("code,answer", "CODE,Answer"),
+    "quoted": CLEAN.replace("NA", '"NA"').replace("3,", '"a ""b"",\nc",'),
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+QUIRKY = {
+    "lines of spaces": CLEAN.replace("\n", "\n  \n"),
+    "mixed line ends": CLEAN.replace("yes\n", "yes\r\n"),
+    "repeated header": CLEAN.replace("4,", "id,code,answer\n4,"),
+    "footnote": CLEAN + "\nSource: a survey\n",
+    "quotes after spaces": CLEAN.replace("NA", '  "NA"'),
+    "title over two lines": '"A\nsurvey"\n' + CLEAN,
+    "padded footnote": CLEAN + "Source: a survey,,\n",
+    "totals line": CLEAN + "Total,,\n",
+}
+
+
+@pytest.mark.parametrize("content", (REGULAR | QUIRKY).values(), ids=list(REGULAR | QUIRKY))
+def test_files_as_people_save_them(content, route):
+    assert read(content) == CELLS
+
+
+@pytest.mark.parametrize("content", REGULAR.values(), ids=list(REGULAR))
+def test_duckdb_reads_regular_files_alone(content, only_duckdb):
+    assert read(content) == CELLS
+
+
+def test_no_header(route):
+    body = CLEAN.partition("\n")[2]
+    assert read(body, 2, 3) == read("\ufeff" + body, 2, 3) == read(CLEAN, 2, 3, header=True) == CELLS
+    with pytest.raises(ValueError, match="`header=True`"):
+        read(CLEAN, 2, 3)
+
+
+def test_missing_values(route):
+    text = CLEAN + "7,,yes\n8,?, \n9,,\n"
+    notes = []
+    assert read(text, na="?", notes=notes) == CELLS | {(None, "yes"): 1, (None, None): 2}
+    assert notes[0].startswith("3 of 9 records have no value for 'code' or 'answer'")
+    assert read(text, missing="drop") == CELLS
+    with pytest.raises(ValueError, match="3 of 9 records"):
+        read(text, missing="error")
+
+
+def test_weights(route):
+    expected = {("a", "p"): 1501.5, ("b", "q"): 2}
+    assert read("x;y;n\na;p;1,5\nb;q;2\na;p;1.500\n", "x", "y", weight="n") == expected
+    assert read("x,y,n\na,p,1.5\nb,q,2\na,p,1500\nTotal,,1503.5\n", "x", "y", weight="n") == expected
+    with pytest.raises(ValueError, match="`decimal="):
+        read("x;y;n\na;p;1.500\n", "x", "y", weight="n")
+    for bad in ("-1", "", "nan", "many"):
+        with pytest.raises(ValueError, match=f"line 3 has the weight '{bad}'"):
+            read(f"x,y,n\na,p,1\nb,q,{bad}\n", "x", "y", weight="n")
+
+
+def test_margins_in_long_form_are_left_out():
+    text = "x,y,n\na,p,1\na,q,2\na,Sum,3\nb,p,4\nb,q,5\nb,Sum,9\nSum,p,5\nSum,q,7\nSum,Sum,12\n"
+    assert read(text, "x", "y", weight="n") == {("a", "p"): 1, ("a", "q"): 2, ("b", "p"): 4, ("b", "q"): 5}
+
+
+def test_a_category_called_all_stays():
+    text = "x,y\nall,p\nall,q\nsome,p\nnone,q\n"
+    assert sum(read(text, "x", "y").values()) == 4
+
+
+def test_a_doubtful_totals_line():
+    with pytest.raises(ValueError, match="`totals='drop'`"):
+        read(CLEAN + "7,Total,6\n")
+    assert read(CLEAN + "7,Total,6\n", totals="drop") == CELLS
+
+
+def test_bins():
+    text = "x;y\n0,5;a\n10;b\nNA;a\n2,5;a\n9;b\n"
+    assert read(text, "x", "y", x_bins=2) == {("[-inf, 9)", "a"): 2, ("[9, inf)", "b"): 2, (None, "a"): 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("answer", "answers"), "did you mean 'answers'"),
+        (CLEAN.replace("id", "code"), "columns 1 and 2 are all called 'code'"),
+        (CLEAN.replace("3,7,yes", "3,7"), "line 4 has 2 cells"),
+        (CLEAN.replace("3,7,yes", "3,7,yes,no"), "line 4 has 4 cells"),
+        (CLEAN + '7,"7,no\n8,7,no\n', "line 8 is not valid CSV"),
+        (gzip.compress(CLEAN.encode() + b"7,7,no\n" * 50_000)[:-20], "cut short"),
+        (CLEAN.encode() + b"7,7,no\n" * 5000 + b"8,\xe9,no\n", "`encoding="),
+        ("id,code,answer\n", "no records"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_files(content, message, route):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize("name", ["a[1].csv", "a?.csv", "*.csv", "it's.csv", "c1=z/a.csv", "back\\[1].csv", "s3:/a"])
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows forbids these names")
+def test_names_are_only_names(name, tmp_path, monkeypatch, only_duckdb):
+    monkeypatch.chdir(tmp_path)
+    column = "code'); DROP TABLE t; --"
+    (tmp_path / "a1.csv").write_text("id,code,answer\n1,other,file\n")
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text(CLEAN.replace("code", column))
+    assert cells(bs.read_records(name, column, "answer", threads=1)) == CELLS
+
+
+def test_parquet_and_workbooks(tmp_path):
+    frame = pd.read_csv(io.StringIO(CLEAN), dtype={"code": str}, keep_default_na=False)
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.to_excel(tmp_path / "a.xlsx", index=False, startrow=2, startcol=1)
+    for path in tmp_path.iterdir():
+        assert cells(bs.read_records(path, "code", "answer")) == CELLS
+    pd.DataFrame({"x": pd.array([10, 9, None, 9]), "y": list("abab"), "n": [1, 2, 3, 4]}).to_parquet(tmp_path / "b")
+    assert cells(bs.read_records(tmp_path / "b", "x", "y", weight="n")) == {(9, "b"): 6, (10, "a"): 1, (None, "a"): 3}
+    with pytest.raises(ValueError, match="'x' has a weight that is missing"):
+        bs.read_records(tmp_path / "b", "n", "y", weight="x")
+
+
+def test_a_missing_engine_names_the_extra(monkeypatch, only_duckdb):
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    with pytest.raises(ImportError, match="'cli' extra"):
+        read(CLEAN)
+
+
+def test_real_records_equal_a_crosstab(data, route):
+    frame = pd.read_csv(data / "records/titanic.csv")
+    joint = bs.read_records(data / "records/titanic.csv", ["Class", "Sex", "Age"], "Survived")
+    expected = pd.crosstab([frame.Class, frame.Sex, frame.Age], frame.Survived)
+    assert list(joint.x_labels) == list(expected.index)
+    assert np.allclose(joint.counts, expected)

@@ -1,0 +1,183 @@
+import gzip
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import betastar as bs
+
+COUNTS = [[1414, 38, 241], [688, 116, 2584], [343, 84, 909]]
+CLEAN = "eye,fair,red,dark\nblue,1414,38,241\nlight,688,116,2584\ngreen,343,84,909\n"
+LABELS = ["blue", "light", "green"], ["fair", "red", "dark"]
+WITH_TOTALS = (
+    "eye,fair,red,dark,Total\nblue,1414,38,241,1693\nlight,688,116,2584,3388\n"
+    "green,343,84,909,1336\nTotal,2445,238,3734,6417\n"
+)
+
+
+def read(content, **options):
+    return bs.read_table(io.BytesIO(content.encode() if isinstance(content, str) else content), **options)
+
+
+def check(joint, counts=COUNTS, labels=None):
+    assert np.allclose(np.asarray(joint) * joint.total, counts, rtol=1e-12, atol=0)
+    if labels:
+        assert (list(joint.x_labels), list(joint.y_labels)) == labels
+
+
+SAME_TABLE = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", " | "),
+    "spaces": CLEAN.replace(",", "   "),
+    "decimal commas": CLEAN.replace(",", ";").replace("38;", "38,0;"),
+    "thousands points": CLEAN.replace(",", ";").replace("38;", "38,0;").replace("1414", "1.414"),
+    "thousands commas": CLEAN.replace("38,", "38.0,").replace("1414", '"1,414"'),
+    "thousands spaces": CLEAN.replace("1414", "1\u00a0414"),
+    "mark and Windows line ends": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "title": "Eyes and hair\n\n" + CLEAN,
+    "title with a year": "Caithness, 1940\n" + CLEAN,
+    "padded title with a year": "Caithness,1940,,\n" + CLEAN,
+    "title with commas": "Eyes, hair, and more\n" + CLEAN.replace(",", ";"),
+    "empty rows": CLEAN.replace("\n", "\n,,,\n \n\n"),
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "footnote": CLEAN + "\nSource: a survey\n",
+    "footnote with a year": CLEAN + "\nSource: Fisher, 1940\n",
+    "quoted": "".join('"' + line.replace(",", '", "') + '"\n' for line in CLEAN.splitlines()),
+    "no corner": CLEAN.removeprefix("eye,"),
+    "empty corner": CLEAN.removeprefix("eye"),
+    "index name on its own row": CLEAN.replace("eye,fair,red,dark", "hair,fair,red,dark\neye,,,"),
+    "totals": WITH_TOTALS,
+    "totals with an empty corner": WITH_TOTALS.replace("6417", ""),
+    "totals first": CLEAN.replace("blue", "All,2445,238,3734\nblue"),
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("name", SAME_TABLE)
+def test_files_as_people_save_them(name):
+    check(read(SAME_TABLE[name]), labels=LABELS)
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("5,1,2\n3,9,4\n", ([0, 1], [0, 1, 2])),
+        ("a,5,1,2\nb,3,9,4\n", (["a", "b"], [0, 1, 2])),
+        ("p,q,r\n5,1,2\n3,9,4\n", ([0, 1], ["p", "q", "r"])),
+        (",0,1,2\n0,5,1,2\n1,3,9,4\n", (["0", "1"], ["0", "1", "2"])),
+        ("x,10,30,20\n7,5,1,2\n2,3,9,4\n", (["7", "2"], ["10", "30", "20"])),
+        ("x\\y,1,2,3\na,5,1,2\nb,3,9,4\n", (["a", "b"], ["1", "2", "3"])),
+        ("x,NA,007,7\nNA,5,1,2\n007,3,9,4\n", (["NA", "007"], ["NA", "007", "7"])),
+        ("x,p,NA,007\nNA,5,1,2\nnull,3,9,4\n", (["NA", "null"], ["p", "NA", "007"])),
+        ("x,p,q,r\n007,5,1,2\n7,3,9,4\n", (["007", "7"], ["p", "q", "r"])),
+        ("u,v,p,q,r\na,c,5,1,2\n,d,3,9,4\n", ([("a", "c"), ("a", "d")], ["p", "q", "r"])),
+        (",m,,f\n,p,q,p\na,5,1,2\nb,3,9,4\n", (["a", "b"], [("m", "p"), ("m", "q"), ("f", "p")])),
+    ],
+)
+def test_labels(text, labels):
+    check(read(text), [[5, 1, 2], [3, 9, 4]], labels)
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "value", "counts"),
+    [
+        ("age,2020,2021\na,5,1\nb,3,9\n", "header", True, [[5, 1], [3, 9]]),
+        ("0,1,2\n5,1,2\n3,9,4\n", "header", False, [[0, 1, 2], [5, 1, 2], [3, 9, 4]]),
+        ("n,p,q\n1,5,1\n2,3,9\n3,1,1\n", "label_columns", 1, [[5, 1], [3, 9], [1, 1]]),
+        ("x;p;q\na;1.414;1\nb;3;9\n", "decimal", ",", [[1414, 1], [3, 9]]),
+        ('x,p,q\na,"1,414",1\nb,3,9\n', "decimal", ".", [[1414, 1], [3, 9]]),
+        ("x,p,q\na,5,\nb,3,9\n", "blank_as_zero", True, [[5, 0], [3, 9]]),
+        ("x,p,q\na,5,1\nb,3,9\nc,8,10\n", "totals", "drop", [[5, 1], [3, 9]]),
+        ("x,p,q\na,5,1\nb,3,9\n,8,10\n", "totals", "drop", [[5, 1], [3, 9]]),
+        ("5,1,6\n3,9,12\n", "totals", "keep", [[5, 1, 6], [3, 9, 12]]),
+        ("x,p,q\na,5,1\nb,3,9\nTotal,80,10\n", "totals", "keep", [[5, 1], [3, 9], [80, 10]]),
+        ("x,p,q\na,5,1\na total,5,1\nb,3,9\nb total,3,9\nTotal,8,10\n", "totals", "drop", [[5, 1], [3, 9]]),
+        ("x,p,q\né,5,1\nb,3,9\n".encode("cp1252"), "encoding", "cp1252", [[5, 1], [3, 9]]),
+        ("x\tp\tq\na\t5\t1\nb\t3\t9\n".encode("utf-16"), "encoding", "utf-16", [[5, 1], [3, 9]]),
+    ],
+)
+def test_an_ambiguous_file_names_the_option_that_settles_it(text, option, value, counts):
+    with pytest.raises(ValueError, match=f"`{option}="):
+        read(text)
+    check(read(text, **{option: value}), counts)
+
+
+def test_words_in_a_vocabulary_are_not_totals():
+    check(read("word,p,q\na,5,1\nall,3,9\ntotal,1,1\nzoo,2,7\n"), [[5, 1], [3, 9], [1, 1], [2, 7]])
+
+
+@pytest.mark.parametrize("normalize", [False, "all"])
+def test_a_pandas_crosstab_with_margins(normalize):
+    x, y = np.random.default_rng(0).choice(list("abc"), size=(2, 100))
+    notes = []
+    joint = read(pd.crosstab(x, y, margins=True, normalize=normalize).round(4).to_csv(), notes=notes)
+    check(joint, pd.crosstab(x, y, normalize=normalize).to_numpy())
+    assert notes == ["left out the totals row 'All'", "left out the totals column 'All'"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("a,b\nx,y\nx,z\n", "`x=COLUMN`"),
+        ("a,b,n\nx,y,3\nx,z,4\n", "`weight=COLUMN`"),
+        ("sex,alive\nm,0\nf,1\nm,1\n", "`x=COLUMN`"),
+        ("a,b\n" + "0,1\n1,1\n" * 20, "`x=COLUMN`"),
+        (CLEAN.replace("116", "NA"), "line 3 has 'NA' in column 'red'"),
+        (CLEAN.replace("116", "1_6"), "line 3 has '1_6'"),
+        (CLEAN.replace("241", "24l"), "line 2"),
+        (CLEAN.replace("38", "x"), "line 2"),
+        (CLEAN.replace("116", "-1"), "line 3 has the negative"),
+        (CLEAN.replace(",116", ""), "line 3 has no number"),
+        (CLEAN.replace("116", "116,5"), "line 3"),
+        (CLEAN.replace("light", '"light'), "line 3 is not valid CSV"),
+        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (b"\xd0\xcf\x11\xe0", "save it as .xlsx"),
+    ],
+)
+def test_bad_files(content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+def test_workbooks(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["B1"] = "Eyes and hair"
+    for line in WITH_TOTALS.splitlines():
+        book.active.append([None, *(int(cell) if cell.isdigit() else cell for cell in line.split(","))])
+    other = book.create_sheet("other")
+    book.save(tmp_path / "book.xlsx")
+    check(bs.read_table(tmp_path / "book.xlsx"), labels=LABELS)
+    other.append([1, 2])
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(ValueError, match="'Sheet', 'other' with `sheet="):
+        bs.read_table(tmp_path / "book.xlsx")
+    check(bs.read_table(tmp_path / "book.xlsx", sheet="Sheet"))
+
+
+def test_numpy_files(tmp_path):
+    np.save(tmp_path / "a.npy", COUNTS)
+    np.savez(tmp_path / "b.npz", counts=COUNTS)
+    sparse.save_npz(tmp_path / "c.npz", sparse.csc_matrix(COUNTS))
+    sparse.save_npz(tmp_path / "d.npz", sparse.coo_array(COUNTS))
+    for path in tmp_path.iterdir():
+        check(bs.read_table(path))
+
+
+def test_bad_numpy_files(tmp_path):
+    np.save(tmp_path / "pickle.npy", np.array([[{}]]))
+    np.savez(tmp_path / "two.npz", a=COUNTS, b=COUNTS)
+    np.savez(tmp_path / "wild.npz", format="csr", shape=(1, 2), data=[1], indices=[10**6], indptr=[0, 1])
+    for name, message in {"pickle.npy": "pickle", "two.npz": "arrays a, b", "wild.npz": "ind"}.items():
+        with pytest.raises(ValueError, match=message):
+            bs.read_table(tmp_path / name)
+
+
+def test_the_example_is_the_published_table(data):
+    expected = pd.read_csv(data / "tables/caithness.csv", index_col=0)
+    check(bs.examples.caithness(), expected.to_numpy(), (list(expected.index), list(expected.columns)))
