@@ -1,0 +1,88 @@
+"""The commands. Each writes the files asked for, and returns its findings as JSON data and as text."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import betastar as bs
+
+from . import facts, text
+from .arguments import given
+from .outputs import new_figure, to_csv, write_columns
+
+Findings = tuple[dict[str, Any], str]
+
+_SOLVER_OPTIONS = ("clusters", "alpha", "threads", "seed", "time_limit")
+
+
+def threshold(joint: bs.Joint, arguments: Namespace) -> Findings:
+    result = bs.beta_star(joint, **given(arguments, "method", "certify", *_SOLVER_OPTIONS))
+    if arguments.output:
+        write_columns(arguments.output, {"p_x": joint.p_x, "witness": result.witness}, joint.x_labels)
+    _save(result, arguments)
+    found = facts.of_threshold(result, joint) | facts.of_joint(joint)
+    return found, text.paragraphs(text.threshold(found), text.witness(found), text.table(found))
+
+
+def solve(joint: bs.Joint, arguments: Namespace) -> Findings:
+    result = bs.solve(joint, **given(arguments, "beta", "tishby_beta", "rate", "relevance", *_SOLVER_OPTIONS))
+    if arguments.output:
+        write_columns(arguments.output, {f"z{z}": q for z, q in enumerate(result.encoder.T)}, joint.x_labels)
+    _save(result, arguments, result.plot)
+    found = facts.of_solution(result) | facts.of_joint(joint)
+    return found, text.paragraphs(
+        ["The optimum" if result.converged else "The best found", *text.solution(found, found)],
+        text.clusters(found),
+        text.table(found),
+    )
+
+
+def frontier(joint: bs.Joint, arguments: Namespace) -> Findings:
+    curve = bs.frontier(joint, **given(arguments, "betas", *_SOLVER_OPTIONS))
+    points = facts.of_points(curve)
+    if arguments.output:
+        write_columns(arguments.output, points)
+    _save(curve, arguments, curve.plot, curve.plot_beta)
+    found = {"beta_star": curve.threshold.value, **points, "converged": curve.converged} | facts.of_joint(joint)
+    return found, "" if arguments.output else to_csv(points)
+
+
+def report(joint: bs.Joint, arguments: Namespace) -> Findings:
+    found: dict[str, Any] = {"estimate": None}
+    if not arguments.exact and facts.holds_counts(joint):
+        estimate = bs.estimate_beta_star(joint, **given(arguments, "confidence", "threads", "seed"))
+        found["estimate"] = facts.of_estimate(estimate)
+    curve = bs.frontier(joint, **given(arguments, *_SOLVER_OPTIONS))
+    knee, points = curve.knee(), facts.of_points(curve)
+    if arguments.output:
+        write_columns(arguments.output, points)
+    _save(curve, arguments, curve.plot, knee.plot)
+    found |= facts.of_threshold(curve.threshold, joint) | facts.of_joint(joint)
+    found |= {"knee": facts.of_solution(knee), "frontier": points}
+    rates = np.linspace(0, curve.rate.max(), 9)[1:]
+    return found, text.paragraphs(
+        text.estimate(found["estimate"]),
+        text.threshold(found),
+        text.witness(found),
+        ["The knee of the frontier", *text.solution(found["knee"], found)],
+        text.clusters(found["knee"]),
+        text.curve(rates, curve.relevance_at(rates), joint.mutual_information),
+        text.table(found),
+    )
+
+
+def _save(result: Any, arguments: Namespace, *panels: Callable[..., object]) -> None:
+    if arguments.save:
+        result.save(arguments.save)
+    if panels and arguments.plot:
+        figure, axes = new_figure(len(panels))
+        for draw, ax in zip(panels, axes, strict=True):
+            draw(ax)
+        figure.savefig(arguments.plot)
+
+
+COMMANDS = {command.__name__: command for command in (threshold, solve, frontier, report)}

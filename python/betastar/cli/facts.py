@@ -1,0 +1,71 @@
+"""Results as the plain data that --json prints and the text is made from."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+import betastar as bs
+
+from .._arrays import Floats
+
+Facts = dict[str, Any]
+
+_LISTED = 10  # labels for a witness, and heaviest clusters of a solution
+_LISTED_IN_CLUSTER = 5
+_POINT = ("beta", "rate", "relevance", "entropy", "objective", "clusters", "gap", "certified", "status")
+
+
+def holds_counts(joint: bs.Joint) -> bool:
+    counts = joint.counts
+    cells = counts if isinstance(counts, np.ndarray) else counts.data
+    return 2 < joint.total < 2**53 and bool((cells == np.rint(cells)).all())
+
+
+def of_joint(joint: bs.Joint) -> Facts:
+    return {"mutual_information": joint.mutual_information, "shape": joint.shape, "total": joint.total}
+
+
+def of_threshold(result: bs.Threshold, joint: bs.Joint) -> Facts:
+    tilt = np.divide(result.witness, joint.p_x, out=np.zeros(joint.shape[0]), where=joint.p_x > 0)
+    informative = result.value > 0
+    return {
+        "beta_star": result.value,
+        **_fields(result, "upper", "certified", "converged", "max_correlation_sq", "tishby_beta", "method"),
+        "witness_rows": _favoured(joint.x_labels, result.witness, joint.p_x, _LISTED * informative),
+        "witness_columns": _favoured(joint.y_labels, tilt @ joint.table, joint.p_y, _LISTED * informative),
+    }
+
+
+def of_solution(result: bs.Solution) -> Facts:
+    joint, largest = result.source, []
+    # With a cluster for nearly every row, as at the frontier's end, the arrays could be far larger than the table.
+    if result.clusters * max(joint.shape) <= 1 << 27:
+        for z in np.argsort(-result.marginal, kind="stable")[:_LISTED].tolist():
+            if mass := result.marginal[z]:
+                rows = _favoured(joint.x_labels, result.encoder[:, z] * joint.p_x / mass, joint.p_x, _LISTED_IN_CLUSTER)
+                columns = _favoured(joint.y_labels, result.decoder[z], joint.p_y, _LISTED_IN_CLUSTER)
+                largest.append({"cluster": z, "mass": mass, "rows": rows, "columns": columns})
+    return _fields(result, *_POINT, "converged", "iterations", "tishby_beta", "alpha") | {"largest_clusters": largest}
+
+
+def of_points(curve: bs.Frontier) -> Facts:
+    return {name: [getattr(point, name) for point in curve] for name in _POINT}
+
+
+def of_estimate(estimate: bs.Estimate) -> Facts:
+    return _fields(estimate, "value", "low", "high", "confidence", "plug_in", "p_value", "samples", "permutations")
+
+
+def _fields(result: object, *names: str) -> Facts:
+    return {name: getattr(result, name) for name in names}
+
+
+def _favoured(labels: Sequence[Hashable], share: Floats, base: Floats, most: int) -> list[Facts]:
+    """The labels whose share most exceeds their share of the whole table."""
+    surplus = share - base
+    above = np.flatnonzero(surplus > 1e-12 * base)
+    first = above[np.argsort(-surplus[above], kind="stable")[:most]]
+    return [{"label": labels[i], "share": share[i], "base_share": base[i]} for i in first.tolist()]

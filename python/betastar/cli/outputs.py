@@ -1,0 +1,111 @@
+"""Writing JSON, CSV and pictures, and checking beforehand that they can be written."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import math
+import os
+from argparse import Namespace
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from .._checks import optional_import
+from .arguments import UsageError, given
+from .inputs import input_path
+
+Columns = Mapping[str, Any]  # equally long sequences by name
+
+
+def check_outputs(arguments: Namespace) -> None:
+    """Refuse, before any work is done, an output that would replace the input or cannot be written."""
+    source = input_path(arguments)
+    taken: dict[object, str] = {_identity(0 if source == "-" else source): "the input"}
+    for option, name in given(arguments, "output", "save", "plot").items():
+        identity, path = _identity(name), Path(name)
+        if identity in taken:
+            raise UsageError(f"--{option} {name} would overwrite {taken[identity]}")
+        taken[identity] = f"the file of --{option}"
+        if name == "-" or path.is_dir():
+            raise UsageError(f"--{option} needs the name of a file, not {name!r}")
+        if not path.parent.is_dir():
+            raise UsageError(f"--{option} {name}: there is no folder {path.parent}")
+        if option == "plot":
+            formats = optional_import(
+                "matplotlib.backend_bases", "cli", "--plot"
+            ).FigureCanvasBase.get_supported_filetypes()
+            if path.suffix[1:].lower() not in formats:
+                raise UsageError(f"--plot {name}: the name must end in a picture format such as .png, .svg or .pdf")
+
+
+def _identity(file: str | int) -> object:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return os.path.realpath(str(file))
+    return status.st_dev, status.st_ino
+
+
+def to_json(facts: object) -> str:
+    """Strict JSON, in which a number that is not finite is null."""
+    return json.dumps(_plain(facts), indent=2, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def label_text(label: Hashable) -> str:
+    if isinstance(label, tuple):
+        return "/".join(map(label_text, label))
+    return "(missing)" if label is None else str(label)
+
+
+def write_columns(name: str, columns: Columns, labels: Sequence[Hashable] | None = None) -> None:
+    """Write numbers by column, after a first column "x" of labels if there are any."""
+    as_json = name.lower().endswith(".json")
+    with open(name, "w", encoding="utf-8", newline="") as file:
+        if labels is not None:
+            columns = {"x": labels if as_json else map(_spreadsheet_text, labels), **columns}
+        if as_json:
+            print(to_json(columns), file=file)
+        else:
+            _write_csv(file, columns)
+
+
+def to_csv(columns: Columns) -> str:
+    text = io.StringIO()
+    _write_csv(text, columns)
+    return text.getvalue().rstrip()
+
+
+def _write_csv(file: IO[str], columns: Columns) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows(zip(*columns.values(), strict=True))
+
+
+def _spreadsheet_text(label: Hashable) -> str:
+    """The label, behind an apostrophe if a spreadsheet would run it as a formula or make a number or date of it."""
+    text = label_text(label).replace("\r", " ")
+    if isinstance(label, int | float) or (text.isdecimal() and len(text) < 12 and text == str(int(text))):
+        return text
+    return "'" + text if text.lstrip().startswith(tuple("=+-@'.0123456789")) else text
+
+
+def new_figure(panels: int) -> tuple[Any, Any]:
+    """A figure that needs no display, and its row of axes."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(1 + 5.4 * panels, 4.8), dpi=150, layout="constrained")
+    return figure, figure.subplots(1, panels, squeeze=False)[0]
