@@ -21,8 +21,7 @@ double simplex_budget(Index letters, Index length) {
 }
 
 Proof best_proof(const Table& table, double lower, bool certify, Context& context) {
-  if (table.rows() == 2) return proofs::prove_two_rows(table, lower, context);
-  if (table.cols() == 2) return proofs::prove_two_columns(table, lower, context);
+  if (proofs::binary(table)) return proofs::prove_binary_threshold(table, lower, context);
 
   const double quick_budget = std::min(4e3 + 16.0 * table.stored(), kQuickPairBudget);
   const double upper = proofs::channel_bound(table, certify ? kCertifyPairBudget : quick_budget, context);
@@ -37,6 +36,11 @@ Proof best_proof(const Table& table, double lower, bool certify, Context& contex
 
 Proof prove_threshold(const Table& table, double lower, double correlation_sq, bool certify, Context& context) {
   return best_proof(table, std::max(lower, correlation_sq), certify, context);
+}
+
+Proof prove_price(const Table& table, const Vector& log_weights, double beta, double tolerance, Context& context) {
+  if (!proofs::binary(table)) return {kInfinity, {}};
+  return proofs::prove_binary_price(table, log_weights, beta, tolerance, context);
 }
 
 }  // namespace betastar

@@ -1,9 +1,10 @@
+// The curve to search when Y is binary.
+#pragma once
+
 #include "betastar/divergence.hpp"
-#include "betastar/proofs/binary.hpp"
 #include "betastar/proofs/curve.hpp"
 
 namespace betastar::proofs {
-namespace {
 
 // The value and the slope of a convex function of the tilt.
 struct Tangent {
@@ -11,11 +12,11 @@ struct Tangent {
   double slope = 0;
 };
 
-Sag sag_between(Tangent near, Tangent far, double span) {
+inline Sag sag_between(Tangent near, Tangent far, double span) {
   return {far.value - near.value, near.slope * span, far.slope * span};
 }
 
-double log_ratio(double value, double base, double change) {
+inline double log_ratio(double value, double base, double change) {
   return std::abs(change) < base / 2 ? std::log1p(change / base) : std::log(value / base);
 }
 
@@ -29,21 +30,23 @@ class TiltCurve {
     Tangent log_denominator;
   };
 
-  explicit TiltCurve(const Table& table)
+  TiltCurve(const Table& table, const Vector& p_x, const Vector& p_y)
       : rows_(table.rows()),
-        p_x_(padded_copy(table.p_x, 0)),
-        w_(short_side_first(table).row(table.p_y[0] < table.p_y[1] ? 0 : 1)),
+        column_(p_y[0] < p_y[1] ? 0 : 1),
+        p_x_(padded_copy(p_x, 0)),
+        w_(short_side_first(table).row(column_)),
         weights_(w_.size()) {
     w_.tail(w_.size() - rows_) = w_[0];
-    const Moments moments = central_moments(p_x_, 1 / kMagnify, table.p_y.minCoeff());
+    const Moments moments = central_moments(p_x_, 1 / kMagnify, p_y[column_]);
     p_y_ = {(1 - moments.pivot) * kMagnify, moments.pivot * kMagnify};
     centred_ = (w_ - moments.pivot) - moments.mean;
     lowest_ = centred_.minCoeff();
     highest_ = centred_.maxCoeff();
   }
 
-  double range() const { return highest_ - lowest_; }
-  double unit() const { return 1 / range(); }
+  double unit() const { return 1 / std::max(range(), 1e-100); }
+  double ceiling() const { return range(); }  // Doeblin's bound
+  double drift(const Vector& score) const { return score[column_] - score[1 - column_]; }
 
   Point at(double tilt) {
     const double shift = overflow_shift(tilt * (tilt > 0 ? highest_ : lowest_));
@@ -114,6 +117,8 @@ class TiltCurve {
     }
   }
 
+  double range() const { return highest_ - lowest_; }
+
   Point locate(double tilt, double offset) const {
     Point point;
     point.tilt = tilt;
@@ -124,6 +129,7 @@ class TiltCurve {
   }
 
   Index rows_;
+  Index column_;
   RowVector p_x_;
   RowVector w_;
   RowVector weights_;  // of the latest tilt, not normalised
@@ -132,15 +138,5 @@ class TiltCurve {
   double lowest_;
   double highest_;
 };
-
-}  // namespace
-
-Proof prove_two_columns(const Table& table, double lower, Context& context) {
-  constexpr double kNegligible = 1e-14;
-  TiltCurve curve(table);
-  // The range of w is Doeblin's bound.
-  if (curve.range() < kNegligible) return {2 * kNegligible, {}};
-  return prove_on_curve(curve, lower, context);
-}
 
 }  // namespace betastar::proofs

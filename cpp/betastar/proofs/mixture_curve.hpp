@@ -1,9 +1,10 @@
+// The curve to search when X is binary.
+#pragma once
+
 #include "betastar/divergence.hpp"
-#include "betastar/proofs/binary.hpp"
 #include "betastar/proofs/curve.hpp"
 
 namespace betastar::proofs {
-namespace {
 
 // The mixtures of two rows. The mean is the weight of the second, and the contraction is concave in it.
 class MixtureCurve {
@@ -13,10 +14,8 @@ class MixtureCurve {
     double contraction_slope = 0;
   };
 
-  explicit MixtureCurve(const Table& table)
-      : p_{table.p_x[0] * kMagnify, table.p_x[1] * kMagnify},
-        p_y_(padded_copy(table.p_y, 1)),
-        likelihood_(short_side_first(table)) {
+  MixtureCurve(const Table& table, const Vector& p_x, const Vector& p_y)
+      : p_{p_x[0] * kMagnify, p_x[1] * kMagnify}, p_y_(padded_copy(p_y, 1)), likelihood_(short_side_first(table)) {
     difference_ = likelihood_.row(1) - likelihood_.row(0);
     likelihood_.rowwise() /= p_y_;
     likelihood_.rightCols(p_y_.size() - table.cols()) = 1;
@@ -24,6 +23,8 @@ class MixtureCurve {
   }
 
   static double unit() { return 1; }
+  static double ceiling() { return 1; }
+  double drift(const Vector& score) const { return (difference_.head(score.size()) * score.transpose()).sum(); }
 
   Point at(double tilt) const {
     Point point = locate(tilt);
@@ -78,12 +79,5 @@ class MixtureCurve {
   Matrix likelihood_;        // W / p_y
   RowVector difference_;
 };
-
-}  // namespace
-
-Proof prove_two_rows(const Table& table, double lower, Context& context) {
-  const MixtureCurve curve(table);
-  return prove_on_curve(curve, lower, context);
-}
 
 }  // namespace betastar::proofs
