@@ -6,6 +6,7 @@ from ._files import read_records, read_table
 from ._frontier import Frontier, Transition, frontier
 from ._gaussian import Gaussian
 from ._joint import Joint
+from ._layers import Layers, layers
 from ._runtime import config, show_config
 from ._score import Score
 from ._solution import Solution
@@ -19,6 +20,7 @@ __all__ = [
     "Frontier",
     "Gaussian",
     "Joint",
+    "Layers",
     "Score",
     "Solution",
     "Threshold",
@@ -28,6 +30,7 @@ __all__ = [
     "config",
     "examples",
     "frontier",
+    "layers",
     "read_records",
     "read_table",
     "show_config",

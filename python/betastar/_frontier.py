@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, overload
@@ -76,6 +76,12 @@ class Frontier(Result):
     @property
     def relevance(self) -> Floats:
         return self._column("relevance")
+
+    @property
+    def target_relevance(self) -> dict[Hashable, Floats]:
+        """I(Z;Yₖ) at each point, for each target of `Joint.from_targets`."""
+        each = [point.target_relevance for point in self.points]
+        return {name: np.array([point[name] for point in each]) for name in each[0]}
 
     @property
     def entropy(self) -> Floats:
@@ -188,6 +194,7 @@ class Frontier(Result):
         """A pandas DataFrame with one row for each point."""
         frame: pandas.DataFrame = optional_import("pandas", "pandas", "to_frame").DataFrame(
             {name: self._column(name) for name in self._FRAME_COLUMNS}
+            | {f"relevance_{name}": bits for name, bits in self.target_relevance.items()}
         )
         return frame
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,6 +15,7 @@ from ._native import core
 from ._runtime import default_run
 
 _ROW_SUM_SLACK = 1e-3
+_SMALLEST_CELL = 1e-299  # rows and columns lighter than 1e-300 are refused
 
 
 class Joint:
@@ -31,6 +33,8 @@ class Joint:
     _total: float
     _x_labels: Labels
     _y_labels: Labels
+    _targets: dict[Hashable, Joint] | None = None
+    _target_weights: dict[Hashable, float] | None = None
 
     def __init__(self, table: Any, x_labels: Labels | None = None, y_labels: Labels | None = None) -> None:
         if isinstance(table, Joint):
@@ -125,6 +129,29 @@ class Joint:
         """Lets `sum` start from 0."""
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
+    @classmethod
+    def from_targets(cls, joints: Any, weights: Any = None) -> Joint:
+        """The joint whose relevance is the weighted mean of I(Z;Yₖ) over several targets of the same X.
+
+        `joints` is a list of joints or tables, or a dict that names them. Rows are matched by label, and all must have
+        the same p(x). `weights` is a list or a dict, scaled to sum to 1; by default they are equal.
+
+        >>> Joint.from_targets({"noisy": [[9, 1], [1, 9]], "exact": [[1, 0], [0, 1]]}, [3, 1]).target_weights
+        {'noisy': 0.75, 'exact': 0.25}
+        """
+        from ._targets import combine
+
+        return combine(joints, weights)
+
+    @property
+    def targets(self) -> dict[Hashable, Joint]:
+        """The joint of each target by name or position, or an empty dict if this was not made by `from_targets`."""
+        return dict(self._targets or {})
+
+    @property
+    def target_weights(self) -> dict[Hashable, float]:
+        return dict(self._target_weights or {})
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self._x_labels), len(self._y_labels)
@@ -199,6 +226,14 @@ class Joint:
     def __setstate__(self, state: dict[str, Any]) -> None:
         channel, row_class, row_mass = state["_table"]
         self.__dict__.update(state, _table=core.Table(channel, row_class, row_mass, default_run()))
+
+    @classmethod
+    def _of_clusters(cls, q_zy: Any, y_labels: Labels) -> Joint:
+        """The joint of a solution's q(z, y), which can have cells on the edge of underflow."""
+        table = q_zy.copy()
+        cells = table if isinstance(table, np.ndarray) else table.data
+        cells[cells < _SMALLEST_CELL] = 0
+        return cls(table, y_labels=y_labels)
 
     def _build(
         self,

@@ -17,12 +17,12 @@ from ._encodings import Encoding, Partition, Softmax
 from ._joint import Joint
 from ._native import core
 from ._result import Result
+from ._targets import encoded_targets, side_by_side
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _CONVERGED = ("optimal", "cluster_limit")
-_SMALLEST_CELL = 1e-299  # a Joint refuses rows and columns lighter than 1e-300
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,10 +100,18 @@ class Solution(Result):
     @cached_property
     def joint(self) -> Joint:
         """q(z, y), the next layer's input."""
-        table = self._q_zy.copy()
-        cells = table if isinstance(table, np.ndarray) else table.data
-        cells[cells < _SMALLEST_CELL] = 0
-        return Joint(table, y_labels=self.source.y_labels)
+        if self.source.targets:
+            return side_by_side(encoded_targets(self), self.source.target_weights)
+        return Joint._of_clusters(self._q_zy, self.source.y_labels)
+
+    @property
+    def target_relevance(self) -> dict[Hashable, float]:
+        """I(Z;Yₖ) for each target of `Joint.from_targets`. Their weighted mean is `relevance`."""
+        return dict(self._target_relevance)
+
+    @cached_property
+    def _target_relevance(self) -> dict[Hashable, float]:
+        return {name: joint.mutual_information for name, joint in encoded_targets(self).items()}
 
     def plot(self, ax: Axes | None = None, *, rows: int | Iterable[Hashable] = 40) -> Axes:
         """Draw q(z|x) as a heat map. `rows` is the labels to show, or how many of the most telling rows."""
@@ -116,9 +124,10 @@ class Solution(Result):
         return self.encoding.joint(self.source)
 
     def __repr__(self) -> str:
+        each = ", ".join(f"{name!r}: {bits:.6g}" for name, bits in self.target_relevance.items())
         return (
             f"Solution(β = {self.beta:.6g}, clusters = {self.clusters:,}, rate = {self.rate:.6g} bits, "
-            f"relevance = {self.relevance:.6g} bits, gap = {self.gap:.2g}, "
+            f"relevance = {self.relevance:.6g} bits{each and f' ({each})'}, gap = {self.gap:.2g}, "
             f"{self.status}{', certified' if self.certified else ''})"
         )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -104,6 +105,10 @@ class GaussianSolution(Solution):
         if math.isinf(self.relevance) or not self.beta or not self.rate:
             return self.relevance
         return self.relevance - self.beta * self.rate
+
+    @property
+    def target_relevance(self) -> dict[Hashable, float]:
+        return {}
 
     @property
     def dimensions(self) -> int:
