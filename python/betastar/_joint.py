@@ -152,6 +152,18 @@ class Joint:
     def target_weights(self) -> dict[Hashable, float]:
         return dict(self._target_weights or {})
 
+    @classmethod
+    def from_classifier(cls, classifier: Any, X: Any, y: Any, folds: int = 5, seed: int = 0) -> Joint:
+        """One row for each sample, with p(y|x) from a scikit-learn classifier's out-of-fold predictions.
+
+        Samples with like predictions are pooled, and p(y|x) is the frequency of the true labels in x's pool.
+        An over-confident or weak classifier therefore lowers β*, and does not inflate it.
+        """
+        from ._classifier import pooled_channel
+
+        channel, labels = pooled_channel(classifier, X, y, folds, seed)
+        return cls.from_channel(None, channel, y_labels=labels)
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self._x_labels), len(self._y_labels)
