@@ -159,6 +159,8 @@ def test_small_alphabets_are_certified_on_request(kind, few_rows):
     ("table", "exact"),
     [
         (CAITHNESS, 0.2076405791),
+        (np.vstack([1e-298 * np.eye(3), np.ones(3)]), np.log(3) / np.log(3e298)),
+        (np.diag([1, 1e-298, 1e-298]) @ [[1, 0, 0], [0.7, 0.3, 0], [0.8, 0, 0.2]], 0.3),
         (np.kron(symmetric(2, 0.2), symmetric(2, 0.2)), 0.64),
         (np.kron(symmetric(2, 0.6), [[2, 0], [1, 1]]), np.log2(4 / 3)),
         (np.kron(symmetric(2, 0.2), [[1, 0], [1, 1], [0, 1]]), 0.64),

@@ -14,9 +14,7 @@
 
 namespace betastar::proofs {
 
-// Offsets, gains and costs are magnified by this, so that they do not underflow for the lightest rows.
-inline constexpr double kMagnify = 0x1p100;
-
+// Offsets, gains and costs are magnified.
 struct CurvePoint {
   double tilt = 0;    // infinite at the two ends, where only the offset and the gain are known
   double offset = 0;  // the mean, less its value at the origin

@@ -35,7 +35,7 @@ EIGEN_ALWAYS_INLINE Pack dot(const Packs<Letters>& vectors, const Small& directi
 template <int Letters>
 EIGEN_ALWAYS_INLINE Pack extreme(const Packs<Letters>& vectors, const Cell& cell, bool largest) {
   Pack value = 0.0;
-  for (int corner = 0; corner < 1 << (Letters - 1); ++corner) {
+  for (int corner = 0; corner < corner_count(Letters - 1); ++corner) {
     const Pack product = dot<Letters>(vectors, cell.corners[corner]);
     value = largest ? max(value, product) : min(value, product);
   }
@@ -83,7 +83,9 @@ template <int Letters>
 class FewRows final : public Landscape {
  public:
   explicit FewRows(const Table& table)
-      : p_x_(padded_copy(table.p_x, 1)), p_y_(padded_copy(table.p_y, 1)), channel_(short_side_first(table)) {}
+      : p_x_(padded_copy(table.p_x, 1) * kMagnify),
+        p_y_(padded_copy(table.p_y, 1) * kMagnify),
+        channel_(short_side_first(table)) {}
 
   Survey survey(const Cell& cell, double beta) override {
     centre_ = cell.centre;
@@ -106,7 +108,9 @@ class FewRows final : public Landscape {
     return {Survey::kBelowModel, sum.total(gain - beta * cost), cost > kTrusted ? gain / cost : 0};
   }
 
-  Vector witness() const override { return (p_x_.head(Letters).transpose() + centre_.head(Letters)).max(0.0); }
+  Vector witness() const override {
+    return (p_x_.head(Letters).transpose() + centre_.head(Letters)).max(0.0) / kMagnify;
+  }
 
  private:
   RowVector p_x_;
@@ -123,7 +127,7 @@ class FewColumns final : public Landscape {
  public:
   explicit FewColumns(const Table& table)
       : rows_(table.rows()), p_x_(padded_copy(table.p_x, 0)), centred_(short_side_first(table)), weights_(p_x_.size()) {
-    p_y_.head(Letters) = table.p_y;
+    p_y_.head(Letters) = table.p_y * kMagnify;
     centred_.leftCols(rows_).colwise() -= table.p_y;
   }
 
@@ -154,9 +158,9 @@ class FewColumns final : public Landscape {
   static constexpr double kLargestGrowth = 20;
 
   struct Tilted {
-    double total;
-    double log_total;  // with the tilt centred
-    Small offset;      // the mean of W, less p_y
+    double divisor;    // turns the weights into magnified probabilities
+    double log_total;  // magnified, with the tilt centred
+    Small offset;      // the mean of W less p_y, magnified
   };
 
   static double divergence(const Small& change, const Small& base) {
@@ -170,17 +174,17 @@ class FewColumns final : public Landscape {
       exponent.store(&weights_[x]);
       largest = max(largest, exponent);
     }
-    const double shift = overflow_shift(largest.largest());
+    const TiltScaling scaling(largest.largest());
     const auto sums = sum_packs({0, weights_.size()}, [&](Index x) {
-      const Pack p = Pack::load(&p_x_[x]);
-      const Exponential factor = exponential(Pack::load(&weights_[x]) - shift);
+      const Pack p = Pack::load(&p_x_[x]) * scaling.scale;
+      const Exponential factor = exponential(Pack::load(&weights_[x]) - scaling.shift);
       (p * factor.value).store(&weights_[x]);
       std::array<Pack, Letters + 2> terms{p * factor.value, p * factor.excess};
       for (int y = 0; y < Letters; ++y) terms[y + 2] = p * factor.rise * Pack::load(&centred_(y, x));
       return terms;
     });
-    Tilted tilted{sums[0], log_mean(sums[0], sums[1], shift), Small::Zero()};
-    for (int y = 0; y < Letters; ++y) tilted.offset[y] = sums[y + 2] / tilted.total;
+    Tilted tilted{sums[0] / kMagnify, scaling.log_mean(sums[0], sums[1]), Small::Zero()};
+    for (int y = 0; y < Letters; ++y) tilted.offset[y] = sums[y + 2] / tilted.divisor;
     return tilted;
   }
 
@@ -189,12 +193,12 @@ class FewColumns final : public Landscape {
     const Small inverse = centre.inverse();
     for (Index x = 0; x < weights_.size(); x += Pack::size) {
       Packs<Letters> rows = load_columns<Letters>(centred_, x);
-      for (int y = 0; y < Letters; ++y) rows[y] = (rows[y] - tilted.offset[y]) * inverse[y];
+      for (int y = 0; y < Letters; ++y) rows[y] = (rows[y] - tilted.offset[y] / kMagnify) * inverse[y];
       const Pack growth = max(extreme<Letters>(rows, cell, true) * (1 / beta), Pack(1e-9));
       if (!(growth.largest() < kLargestGrowth)) return false;
       // (e^t - 1 - t) / t^2 rises with t.
       const Pack weight = exponential(growth).excess / (growth * growth);
-      sum.add(rows, 0.0, Pack::load(&weights_[x]) * (1 / tilted.total) * weight * (1 / beta));
+      sum.add(rows, 0.0, Pack::load(&weights_[x]) * (1 / tilted.divisor) * weight * (1 / beta));
     }
     const Small miss = (tilted.offset - cell.centre) * inverse;
     for (Index y = 0; y < Letters; y += Pack::size) {

@@ -10,7 +10,9 @@ namespace {
 constexpr double kSlack = 9e-5;
 constexpr double kRounding = 1e-7;
 constexpr std::size_t kDeepest = 50'000;
-constexpr int kMostCorners = 1 << (kMostLetters - 1);
+constexpr int kMostCorners = corner_count(kMostLetters - 1);
+
+bool has_bit(unsigned number, unsigned bit) { return (number >> bit & 1U) != 0; }
 
 // A box of shares, each less its value at the marginal so that a box can be as small as a rare letter needs. Bit i of
 // a corner's number says whether share i is at its far end.
@@ -33,24 +35,25 @@ class Shares {
       left_[axis] = left_[axis + 1] + marginal[letter_[axis]];
       share_[axis] = marginal[letter_[axis]] / left_[axis];
     }
+    left_ *= kMagnify;
   }
 
   // The boxes that meet at the marginal and together hold every distribution.
   std::vector<Box> orthants() const {
-    std::vector<Box> boxes(1 << axes_);
-    for (int signs = 0; signs < 1 << axes_; ++signs) {
-      for (int axis = 0; axis < axes_; ++axis) boxes[signs].far[axis] = (signs >> axis & 1) - share_[axis];
+    std::vector<Box> boxes(corner_count(axes_));
+    for (int signs = 0; signs < corner_count(axes_); ++signs) {
+      for (int axis = 0; axis < axes_; ++axis) boxes[signs].far[axis] = (has_bit(signs, axis) ? 1 : 0) - share_[axis];
     }
     return boxes;
   }
 
   // The surplus is zero at the marginal, so a box that touches it is seen from there.
   void describe(const Box& box, Cell& cell) const {
-    cell.corners.assign(1 << axes_, Small::Zero());
-    for (int corner = 0; corner < 1 << axes_; ++corner) {
+    cell.corners.assign(corner_count(axes_), Small::Zero());
+    for (int corner = 0; corner < corner_count(axes_); ++corner) {
       double extra_left = 0;
       for (int axis = 0; axis < axes_; ++axis) {
-        const double change = (corner >> axis & 1) != 0 ? box.far[axis] : box.near[axis];
+        const double change = has_bit(corner, axis) ? box.far[axis] : box.near[axis];
         const double offset = left_[axis] * change + extra_left * (share_[axis] + change);
         cell.corners[corner][letter_[axis]] = offset;
         extra_left -= offset;
@@ -60,7 +63,7 @@ class Shares {
     cell.centre = Small::Zero();
     if (box.at_origin()) return;
     for (const Small& corner : cell.corners) cell.centre += corner;
-    cell.centre /= 1 << axes_;
+    cell.centre /= corner_count(axes_);
     for (Small& corner : cell.corners) corner -= cell.centre;
   }
 
@@ -90,8 +93,9 @@ class Shares {
  private:
   int axes_;
   std::vector<Index> letter_;
-  Small left_;
-  Small share_;
+  Small left_ = Small::Zero();  // what the marginal has left before each letter
+
+  Small share_ = Small::Zero();
 };
 
 // Whether the model is negative on the cell, but for corner 0 if that is the marginal. The paths along edges from
@@ -119,7 +123,7 @@ bool negative(const Quadratic& model, const Cell& cell, int letters, bool at_ori
   do {
     Form form;
     for (int i = first; i < letters; ++i) {
-      if (i > 0) path[i] = path[i - 1] | 1 << axes[i - 1];
+      if (i > 0) path[i] = path[i - 1] + corner_count(axes[i - 1]);
       for (int j = first; j <= i; ++j)
         form(i - first, j - first) = form(j - first, i - first) = entries(path[i], path[j]);
     }

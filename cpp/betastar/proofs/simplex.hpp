@@ -9,10 +9,12 @@ namespace betastar::proofs {
 
 inline constexpr Index kMostLetters = 6;
 
+constexpr int corner_count(int axes) { return static_cast<int>(1U << static_cast<unsigned>(axes)); }
+
 // A vector over the small alphabet, with zeros up to a whole number of packs.
 using Small = Eigen::Array<double, 8, 1>;
 
-// A convex polytope of distributions, seen from a point in it.
+// A convex polytope of distributions, seen from a point in it. Its coordinates are magnified.
 struct Cell {
   Small centre;                // less the marginal
   std::vector<Small> corners;  // less the marginal and the centre

@@ -9,6 +9,9 @@
 
 namespace betastar::proofs {
 
+// Probabilities and divergences are magnified by this, so that they do not underflow for the lightest rows.
+inline constexpr double kMagnify = 0x1p100;
+
 // A sum below this may have lost terms to underflow, so it proves nothing.
 inline constexpr double kTrusted = 1e-295;
 
@@ -69,13 +72,19 @@ EIGEN_ALWAYS_INLINE Exponential exponential(Pack x) {
   return {value, select(small, series + x, value - 1.0), select(small, series, value - 1.0 - x)};
 }
 
-// What to take from every exponent so that the largest does not overflow. Where that is not zero, even the lightest
-// row has come to weigh about as much as the whole table did.
-inline double overflow_shift(double largest_exponent) { return std::max(0.0, largest_exponent - 708); }
+// Keeps a sum of p e^x in range, for an x of mean zero: its terms are to be scale * p * exponential(x - shift).
+struct TiltScaling {
+  double scale;  // kMagnify where there is room
+  double shift;  // where this is not zero, even the lightest row has come to weigh more than the whole table did
 
-// log E e^x for an x of mean zero, from the means of the value and the excess of exponential(x - shift).
-inline double log_mean(double value, double excess, double shift) {
-  return shift > 0 ? shift + std::log(value) : std::log1p(excess);
-}
+  explicit TiltScaling(double largest_exponent)
+      : scale(largest_exponent < 630 ? kMagnify : 1), shift(std::max(0.0, largest_exponent - 708)) {}
+
+  // log E e^x, magnified, from the sums of the values and of the excesses.
+  double log_mean(double value, double excess) const {
+    if (shift > 0) return kMagnify * (shift + std::log(value));
+    return excess < 1e-20 * scale ? excess * (kMagnify / scale) : kMagnify * std::log1p(excess / scale);
+  }
+};
 
 }  // namespace betastar::proofs

@@ -49,23 +49,23 @@ class TiltCurve {
   double drift(const Vector& score) const { return score[column_] - score[1 - column_]; }
 
   Point at(double tilt) {
-    const double shift = overflow_shift(tilt * (tilt > 0 ? highest_ : lowest_));
-    const double scale = std::abs(tilt) * range() < 630 ? kMagnify : 1;  // where there is room
+    const TiltScaling scaling(tilt * (tilt > 0 ? highest_ : lowest_));
     const auto [total, excess, moved, ones, zeros] = sum_packs({0, w_.size()}, [&](Index x) {
-      const Pack p = Pack::load(&p_x_[x]) * scale, w = Pack::load(&w_[x]), centred = Pack::load(&centred_[x]);
-      const Exponential factor = exponential(centred * tilt - shift);
+      const Pack p = Pack::load(&p_x_[x]) * scaling.scale, w = Pack::load(&w_[x]), centred = Pack::load(&centred_[x]);
+      const Exponential factor = exponential(centred * tilt - scaling.shift);
       const Pack weight = p * factor.value;
       weight.store(&weights_[x]);
       return std::array{weight, p * factor.excess, p * factor.rise * centred, weight * w, weight * (1.0 - w)};
     });
-    const double log_total = log_mean(total / scale, excess / scale, shift);
+    const double log_total = scaling.log_mean(total, excess) / kMagnify;
     const double divisor = total / kMagnify, q = ones / divisor, not_q = zeros / divisor;
     const Moments moments = central_moments(weights_, divisor, ones / total);
 
     Point point = locate(tilt, moved / divisor);
-    point.cost = tilt * point.offset - (log_total < 1e-20 ? excess * (kMagnify / scale) : log_total * kMagnify);
+    point.cost = tilt * point.offset - scaling.log_mean(total, excess);
     point.gain_slope = log_ratio(q, p_y_[1], point.offset) - log_ratio(not_q, p_y_[0], -point.offset);
-    point.trusted = moments.variance * (scale / kMagnify) > kTrusted;
+    // Far out, weights underflow before they are magnified.
+    point.trusted = moments.variance > kTrusted * (std::abs(tilt) * range() < 630 ? 1 : kMagnify);
     if (!point.trusted) return point;
     const double most_variance = q * not_q / kMagnify, growth = 2 * moved / total;
     point.contraction = moments.variance / most_variance;
