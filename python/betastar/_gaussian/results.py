@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,11 +15,16 @@ from .._arrays import Floats, as_floats, read_only
 from .._checks import LN2
 from .._frontier import Frontier, Transition
 from .._runtime import Progress
+from .._score import Score
 from .._solution import Solution
 from .._threshold import Threshold
 from . import rates
 from .canonical import Canonical
 from .model import Gaussian
+from .scoring import gnid, measure, standard_projection
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _SAME_TRANSITION = 1e-12
 
@@ -146,6 +151,12 @@ class GaussianSolution(Solution):
             Canonical(correlations, np.diag(variance**-0.5)),
         )
 
+    def plot(self, ax: Axes | None = None, *, rows: int | Iterable[Hashable] = 40) -> Axes:
+        """Draw the projection as a heat map. `rows` is the columns of X to show, or how many of the weightiest."""
+        from .plots import plot_projection
+
+        return plot_projection(self, ax, rows)
+
     @cached_property
     def _signal_to_noise(self) -> Floats:
         with np.errstate(over="ignore"):
@@ -160,6 +171,13 @@ class GaussianSolution(Solution):
             f"Solution(β = {self.beta:.6g}, dimensions = {self.dimensions:,}, rate = {self.rate:.6g} bits, "
             f"relevance = {self.relevance:.6g} bits, Gaussian)"
         )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GaussianScore(Score):
+    """A noisy projection's place beside the frontier."""
+
+    entropy: ClassVar[Any] = _ForTables("rate")  # type: ignore[misc]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -195,6 +213,26 @@ class GaussianFrontier(Frontier):
         starts = np.flatnonzero(-np.diff(squares, prepend=np.inf) > _SAME_TRANSITION * squares).tolist()
         ends = [*starts[1:], len(squares)]
         return tuple(Transition(float(squares[start]), start, ends[index]) for index, start in enumerate(starts))
+
+    def score(self, encoder: Any) -> GaussianScore:
+        """The efficiency loss, fitted β and gNID of Z = `encoder` @ x + unit noise, or of a solution or layers."""
+        projection = standard_projection(encoder, self.source)
+        rate, relevance = measure(projection, self.source)
+        optimum = self._at_rate(rate)
+        loss, distance = max(optimum.relevance - relevance, 0.0), gnid(projection, optimum.projection, self.source)
+        return GaussianScore(rate, relevance, loss, optimum.beta, distance, optimum)  # type: ignore[call-arg, arg-type]
+
+    def plot(self, ax: Axes | None = None, encoders: Any = None, *, against: str = "rate", knee: bool = True) -> Axes:
+        """Draw relevance against rate. `encoders` is what `score` takes or gives, or a list or mapping of those."""
+        from .plots import plot_plane
+
+        return plot_plane(self, ax, encoders, against, knee)
+
+    def plot_beta(self, ax: Axes | None = None, *, transitions: bool | Sequence[Transition] | None = None) -> Axes:
+        """Draw rate and relevance against β, with the transitions unless `transitions` is False."""
+        from .plots import plot_against_beta
+
+        return plot_against_beta(self, ax, transitions)
 
     def _relevance_at(self, rates: Floats) -> Floats:
         return np.reshape([self._at_rate(rate).relevance for rate in rates.ravel().tolist()], rates.shape)

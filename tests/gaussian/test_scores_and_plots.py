@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import betastar as bs
+
+PAIR = bs.Gaussian(np.eye(3), np.eye(2), [[0.8, 0], [0, 0.5], [0, 0]])
+
+
+def new_axes():
+    return Figure().subplots()
+
+
+def drawn(ax, label):
+    ax.figure.draw_without_rendering()
+    return next(line.get_data() for line in ax.lines if line.get_label() == label)
+
+
+def test_an_optimum_in_any_basis_loses_nothing():
+    optimum = bs.solve(PAIR, 0.1)
+    score = bs.frontier(PAIR).score(np.array([[0.6, 0.8], [-0.8, 0.6]]) @ optimum.projection)
+    assert (score.rate, score.relevance, score.beta) == pytest.approx((optimum.rate, optimum.relevance, 0.1))
+    assert (score.efficiency_loss, score.gnid) == pytest.approx((0, 0), abs=1e-12)
+
+
+def test_an_irrelevant_projection_loses_everything():
+    curve = bs.frontier(PAIR)
+    score = curve.score([0, 0, np.sqrt(3)])
+    assert (score.rate, score.relevance, score.gnid) == pytest.approx((1, 0, 1))
+    assert score.efficiency_loss == pytest.approx(curve.relevance_at(1))
+
+
+def test_layers_are_scored_with_their_noise():
+    chain = bs.layers(PAIR, [0.05, 0.1])
+    score = bs.frontier(PAIR).score(chain)
+    assert (score.rate, score.relevance) == pytest.approx((chain.source_rate[-1], chain.relevance[-1]))
+
+
+@pytest.mark.parametrize(
+    ("encoder", "message"), [([1, 2], "X has 3 columns"), ([1, 2, np.nan], "NaN"), (bs.solve(PAIR, 0), "without noise")]
+)
+def test_bad_encoders_are_refused(encoder, message):
+    with pytest.raises(ValueError, match=message):
+        bs.frontier(PAIR).score(encoder)
+
+
+@pytest.mark.parametrize("betas", [None, [0, 0.3]])
+@pytest.mark.parametrize("correlation", [0, 0.8, 1])
+def test_the_plane_shows_the_exact_curve(betas, correlation):
+    ax = bs.frontier(bs.Gaussian(1, 1, correlation), betas).plot(new_axes(), {"$mine": [[2]]})
+    rate, relevance = drawn(ax, "frontier")
+    np.testing.assert_allclose(relevance, -np.log2(1 - correlation**2 * (1 - 4**-rate)) / 2, atol=1e-9)
+
+
+def test_the_other_pictures():
+    beta, rate = drawn(bs.frontier(PAIR).plot_beta(new_axes()), "rate I(Z;X)")
+    assert rate[50] == pytest.approx(bs.solve(PAIR, beta[50]).rate)
+    solution = bs.solve(PAIR, 0.1)
+    np.testing.assert_allclose(solution.plot(new_axes(), rows=2).images[0].get_array(), solution.projection.T[:2])
+    assert not bs.solve(PAIR, 0.9).plot(new_axes()).images[0].get_array().any()
