@@ -11,12 +11,14 @@ from ._runtime import config, show_config
 from ._score import Score
 from ._solution import Solution
 from ._solve import blahut_arimoto, solve
+from ._storage import FileFormatError, load
 from ._threshold import Threshold, beta_star
 
 __version__ = "0.1.0"
 
 __all__ = [
     "ConvergenceWarning",
+    "FileFormatError",
     "Frontier",
     "Gaussian",
     "Joint",
@@ -31,6 +33,7 @@ __all__ = [
     "examples",
     "frontier",
     "layers",
+    "load",
     "read_records",
     "read_table",
     "show_config",

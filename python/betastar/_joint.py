@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Hashable
 from typing import Any, NoReturn
 
@@ -223,6 +224,12 @@ class Joint:
         if np.allclose(cells, whole, rtol=1e-11, atol=0):
             cells[...] = whole
         return table
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write this to one file, atomically, for `betastar.load`."""
+        from ._storage import save
+
+        save(self, path)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         require_memory(8 * self.shape[0] * self.shape[1], "the dense table")

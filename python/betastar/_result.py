@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,12 @@ class Result:
         for value in self.__dict__.values():
             if isinstance(value, np.ndarray):
                 read_only(value)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write this to one file, atomically, for `betastar.load`."""
+        from ._storage import save
+
+        save(self, path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, field.name) for field in dataclasses.fields(self))

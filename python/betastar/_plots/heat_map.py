@@ -41,7 +41,7 @@ def plot_encoder(solution: Solution, ax: Axes | None, rows: int | Iterable[Hasha
     ax = axes(ax, size)
     image = ax.imshow(values, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     ticks = np.arange(0, len(shown), -(-len(shown) // _MOST_TICKS))
-    width, height = ax.bbox.size * 72 / ax.figure.dpi  # points
+    width, height = np.array(ax.bbox.size) * 72 / ax.figure.dpi  # points
     labels = [text_of(source.x_labels[row]) for row in shown[ticks].tolist()]
     ax.set_yticks(ticks, labels, size=min(_TICK_SIZE, height / len(ticks)), **PLAIN)
     room = 0.8 * width / len(names)

@@ -1,0 +1,105 @@
+"""What must hold between the fields of a record before the native core may see them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._arrays import LARGEST_DIMENSION, Csr, Labels
+from .._encodings import Explicit, Partition, Softmax
+from .._frontier import Frontier
+from .._joint import Joint
+from .._solution import Solution
+from .._threshold import Threshold
+from .fields import require
+
+
+def split_joint(joint: Joint) -> dict[str, Any]:
+    channel = joint._channel()
+    values, starts, columns = channel[:3] if isinstance(channel, Csr) else (channel, None, None)
+    return {
+        "x_labels": joint.x_labels,
+        "y_labels": joint.y_labels,
+        "total": joint.total,
+        "p_x": joint.p_x,
+        "row_conditional": joint._table.row_class,
+        "used_columns": joint._columns,
+        "conditionals": values,
+        "sparse_starts": starts,
+        "sparse_columns": columns,
+        "target_names": tuple(joint.targets),
+        "target_weights": tuple(joint.target_weights.values()),
+        "targets": tuple(joint.targets.values()),
+    }
+
+
+def build_joint(x_labels: Labels, y_labels: Labels, total: float, **parts: Any) -> Joint:
+    """The core checks the table itself: its structure, its signs and its sums."""
+    used, channel = parts["used_columns"], parts["conditionals"]
+    starts, columns = parts["sparse_starts"], parts["sparse_columns"]
+    require(len(x_labels) == len(parts["p_x"]), "the labels do not fit the rows")
+    ascending = len(used) and used[0] >= 0 and (used[1:] > used[:-1]).all()
+    require(ascending and int(used[-1]) < len(y_labels), "the used columns are out of range or out of order")
+    if starts is None or columns is None:
+        require(starts is columns and channel.shape[1:] == used.shape, "the conditionals do not fit the columns")
+    else:
+        require(channel.shape == columns.shape, "the sparse cells and their columns differ in number")
+        channel = Csr(channel, starts, columns, len(used))
+    joint = Joint.__new__(Joint)
+    table = channel, parts["row_conditional"], parts["p_x"]
+    joint.__setstate__(
+        {"_table": table, "_columns": used, "_total": total, "_x_labels": x_labels, "_y_labels": y_labels}
+    )
+    names, weights, targets = parts["target_names"], parts["target_weights"], parts["targets"]
+    require(len(names) == len(weights) == len(targets) == len(set(names[: len(targets)])), "the targets are not valid")
+    require(all(target.shape[0] == len(x_labels) for target in targets), "a target does not fit the rows")
+    if targets:
+        joint._targets = dict(zip(names, targets, strict=True))
+        joint._target_weights = dict(zip(names, weights, strict=True))
+    return joint
+
+
+def build_range(start: int, step: int, length: int) -> range:
+    require(step != 0 and length <= LARGEST_DIMENSION, "the range is not valid")
+    return range(start, start + step * length, step)
+
+
+def check_softmax(encoding: Softmax) -> None:
+    state = encoding.state
+    require(state.size and state.min() >= 0 and 1e-9 < state.max() < 1e9, "the state is not a distribution")
+
+
+def check_partition(encoding: Partition) -> None:
+    labels = encoding.labels
+    require(len(labels) and labels.min() >= -1 and 0 <= labels.max() < len(labels), "a cluster is out of range")
+
+
+def check_explicit(encoding: Explicit) -> None:
+    matrix = encoding.matrix
+    bounded = matrix.size and matrix.min() >= 0 and matrix.max() < 2
+    require(bounded and np.abs(matrix.sum(axis=1) - 1).max() < 1e-6, "a row of the encoder is not a distribution")
+
+
+def check_solution(solution: Solution) -> None:
+    source, encoding = solution.source, solution.encoding
+    if isinstance(encoding, Softmax):
+        fits = len(encoding.state) == len(source._columns)
+    elif isinstance(encoding, Partition):
+        fits = len(encoding.labels) == source.shape[0] and bool((encoding.labels[source.p_x > 0] >= 0).all())
+    else:
+        fits = len(encoding.matrix) == source.shape[0]
+    require(fits, "the encoder does not fit the table")
+
+
+def check_threshold(threshold: Threshold) -> None:
+    rows = len(threshold.x_labels)
+    require(threshold.witness.shape[0] == len(threshold.p_x) == rows, "the witness does not fit the rows")
+
+
+def check_frontier(frontier: Frontier) -> None:
+    require(frontier.points, "the frontier has no points")
+    require(all(point.source is frontier.source for point in frontier), "the points are of different tables")
+    require(all(math.isfinite(point.beta) for point in frontier), "a point's β is infinite")
+    require(len(frontier.threshold.p_x) == frontier.source.shape[0], "the threshold is of another table")

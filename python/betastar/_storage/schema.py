@@ -1,0 +1,139 @@
+"""Every record that a file can hold. These names are the format: add to them, and never change or remove one."""
+
+from __future__ import annotations
+
+import sys
+
+import numpy as np
+
+from . import consistency
+from .fields import (
+    COUNT,
+    FLAG,
+    LABELS,
+    MATRIX,
+    NUMBER,
+    TEXT,
+    VECTOR,
+    Field,
+    Record,
+    array,
+    number,
+    one_of,
+    optional,
+    or_sparse,
+    tuple_of,
+    whole,
+)
+from .labels import read_labels, write_labels
+
+BITS = number(-1e-6, 1e6)
+SHARE = number(0, 1 + 1e-6)
+INDICES = array(np.int32, 1)
+JOINT = one_of("joint")
+_ANY_WHOLE = whole(-(10**100), 10**100)
+
+RECORDS = {
+    "range": Record(
+        "",
+        {"start": _ANY_WHOLE, "step": _ANY_WHOLE, "length": COUNT},
+        split=lambda labels: {"start": labels.start, "step": labels.step, "length": len(labels)},
+        build=consistency.build_range,
+    ),
+    "labels": Record(
+        "",
+        {"values": Field(lambda labels, _: write_labels(labels), lambda stored, _: read_labels(stored))},
+        split=lambda labels: {"values": labels},
+        build=lambda values: values,
+    ),
+    "joint": Record(
+        "_joint:Joint",
+        {
+            "x_labels": LABELS,
+            "y_labels": LABELS,
+            "total": number(0),
+            "p_x": VECTOR,
+            "row_conditional": INDICES,
+            "used_columns": INDICES,
+            "conditionals": array(np.float64, 1, 2),
+            "sparse_starts": optional(array(np.int64, 1)),
+            "sparse_columns": optional(INDICES),
+            "target_names": LABELS.or_else(()),
+            "target_weights": tuple_of(SHARE).or_else(()),
+            "targets": tuple_of(JOINT).or_else(()),
+        },
+        split=consistency.split_joint,
+        build=consistency.build_joint,
+    ),
+    "threshold": Record(
+        "_threshold:Threshold",
+        {
+            "value": SHARE,
+            "upper": number(0),
+            "certified": FLAG,
+            "max_correlation_sq": SHARE,
+            "witness": or_sparse(array((np.float64, np.int64), 1, 2)),
+            "converged": FLAG,
+            "method": TEXT,
+            "x_labels": LABELS,
+            "p_x": VECTOR,
+            "alpha": number(0, 1),
+        },
+        consistency.check_threshold,
+    ),
+    "softmax": Record(
+        "_encodings:Softmax",
+        {"state": MATRIX, "beta": number(1e-300, sys.float_info.max), "alpha": number(1e-300, 1)},
+        consistency.check_softmax,
+    ),
+    "partition": Record("_encodings:Partition", {"labels": INDICES}, consistency.check_partition),
+    "explicit": Record("_encodings:Explicit", {"matrix": MATRIX}, consistency.check_explicit),
+    "solution": Record(
+        "_solution:Solution",
+        {
+            "source": JOINT,
+            "encoding": one_of("softmax", "partition", "explicit"),
+            "beta": number(0),
+            "alpha": number(0, 1),
+            "rate": BITS,
+            "relevance": BITS,
+            "entropy": BITS,
+            "gap": NUMBER,
+            "certified": FLAG,
+            "status": TEXT,
+            "iterations": COUNT,
+        },
+        consistency.check_solution,
+    ),
+    "search": Record(
+        "_solve:Search",
+        {
+            "clusters": whole(0, 2**62),
+            "tolerance_nats": number(5e-324, sys.float_info.max).held_as("tolerance"),
+            "max_iter": whole(1, 2**62),
+            "seed": whole(0, 2**64 - 1),
+        },
+    ),
+    "frontier": Record(
+        "_frontier:Frontier",
+        {
+            "points": tuple_of(one_of("solution")),
+            "threshold": one_of("threshold"),
+            "resolution": optional(NUMBER),
+            "search": one_of("search"),
+        },
+        consistency.check_frontier,
+    ),
+    "score": Record(
+        "_score:Score",
+        {
+            "rate": BITS,
+            "relevance": BITS,
+            "entropy": BITS,
+            "efficiency_loss": NUMBER,
+            "beta": number(0),
+            "gnid": NUMBER,
+            "optimum": one_of("solution"),
+        },
+    ),
+}
