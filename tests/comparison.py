@@ -18,7 +18,7 @@ def assert_same(first, second):
         for field in dataclasses.fields(first):
             assert_same(getattr(first, field.name), getattr(second, field.name))
     elif isinstance(first, dict):
-        assert_same(sorted(first.items()), sorted(second.items()))
+        assert_same(*(sorted(side.items(), key=lambda item: repr(item[0])) for side in (first, second)))
     elif isinstance(first, tuple | list):
         for pair in zip(first, second, strict=True):
             assert_same(*pair)
