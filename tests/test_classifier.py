@@ -65,9 +65,7 @@ def test_a_smooth_posterior_matches_its_exact_table(offset):
 def test_a_rare_sharp_class_is_not_pooled_away():
     x, y = flipped(3000, 0.3)
     x[:30], y[:30] = x[:30] + 100, 2
-    joint = bs.Joint.from_classifier(GaussianNB(), x, y)
-    threshold = bs.beta_star(joint)
-    assert threshold.value == pytest.approx(1)
+    assert predicted(GaussianNB(), x, y) == pytest.approx(1)
 
 
 def test_any_labels_and_sparse_features_give_the_same_joint():

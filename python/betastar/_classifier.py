@@ -25,7 +25,14 @@ def pooled_channel(
 ) -> tuple[NDArray[np.float64], Sequence[Hashable]]:
     """p(y|x) with a row for each sample, and the labels of its columns."""
     require("sklearn", "sklearn")
-    codes, labels = _classes(y, whole_number(folds, "folds", 2))
+    folds = whole_number(folds, "folds", 2)
+    codes, labels = class_codes(y)
+    sizes = np.bincount(codes)
+    if sizes.min() < folds:
+        raise ValueError(
+            f"class {labels[int(sizes.argmin())]!r} has {sizes.min()} sample(s), fewer than the {folds} folds; "
+            "merge rare classes, bin a continuous y, or use fewer folds"
+        )
     samples = features.shape[0] if hasattr(features, "shape") else len(features)
     if samples != len(codes):
         raise ValueError(f"X has {samples} samples but y has {len(codes)}")
@@ -35,19 +42,14 @@ def pooled_channel(
     return (counts / counts.sum(axis=1, keepdims=True))[pools], labels
 
 
-def _classes(y: Any, folds: int) -> Coded:
+def class_codes(y: Any) -> Coded:
+    """Labels of any type as class numbers, checked for training a classifier."""
     columns, _ = split_columns(y, "y")
     coded = encode(columns[0]) if len(columns) == 1 else combine([encode(column) for column in columns])
     if any(map(is_missing, coded.labels)):
         raise ValueError("y has missing labels; drop those samples, or give them a label")
     if len(coded.labels) < 2:
         raise ValueError(f"a classifier needs at least two classes, but y has {len(coded.labels)}")
-    sizes = np.bincount(coded.codes)
-    if sizes.min() < folds:
-        raise ValueError(
-            f"class {coded.labels[int(sizes.argmin())]!r} has {sizes.min()} sample(s), fewer than the {folds} folds; "
-            "merge rare classes, bin a continuous y, or use fewer folds"
-        )
     return coded
 
 
