@@ -1,0 +1,44 @@
+"""Checks on the arguments and arrays that several tools share."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def one_of(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def same_length(x: Any, y: Any) -> None:
+    if len(x) != len(y):
+        raise ValueError(f"x has {len(x)} samples but y has {len(y)}")
+
+
+def to_numpy(values: Any) -> NDArray[Any]:
+    """An array from a list, a data frame or a tensor on any device."""
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+
+
+def numbers(name: str, values: Any) -> NDArray[np.float64]:
+    """Finite numbers with one sample along the first axis."""
+    if hasattr(values, "toarray"):
+        raise TypeError(f"{name} is sparse; pass {name}.toarray(), or reduce its dimension first")
+    try:
+        array = to_numpy(values).astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}") from error
+    if array.ndim == 0 or array.size == 0:
+        raise ValueError(f"{name} must hold one sample in each row, but its shape is {array.shape}")
+    if not np.isfinite(array).all():
+        cell = np.argwhere(~np.isfinite(array))[0]
+        raise ValueError(f"{name}{cell.tolist()} is {array[tuple(cell)]}; fill in or drop that sample")
+    return array
+
+
+def matrix(name: str, values: Any) -> NDArray[np.float64]:
+    """As `numbers`, with each sample flattened to a row."""
+    array = numbers(name, values)
+    return array.reshape(len(array), -1)

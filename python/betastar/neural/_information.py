@@ -1,0 +1,77 @@
+"""Mutual information between two arrays of samples, from a trained critic."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._checks import positive_number, whole_number
+from ._checks import matrix, one_of, same_length
+from ._critics import CRITICS, Critic
+from ._likelihoods import BLOCK, blocks
+from ._measure import mean_in_bits
+from ._networks import BestWeights, Descent, Standardiser, batches, seeded
+from ._seeds import stream
+
+_FEWEST_SAMPLES = 200
+_HELD_OUT_SHARE, _VALIDATION_SHARE = 0.3, 0.1
+_MOST_VALIDATION = 2048
+_FEWEST_BLOCKS = 8
+
+
+@dataclass(frozen=True)
+class Information:
+    """A held-out estimate of I(X;Y) in bits, and its standard error for the trained critic."""
+
+    value: float
+    error: float
+
+    def __float__(self) -> float:
+        return self.value
+
+
+def estimate_information(
+    x: Any,
+    y: Any,
+    *,
+    estimator: str = "mine",
+    steps: int = 1000,
+    batch_size: int = 256,
+    learning_rate: float = 0.005,
+    device: str | torch.device = "cpu",
+    seed: int = 0,
+) -> Information:
+    """Estimate I(X;Y) from paired rows of numbers with "mine" or "infonce".
+
+    The critic trains on 60% of the samples, its best weights are chosen on 10%, and the estimate comes from
+    the other 30%. A poor critic makes it low.
+    """
+    one_of("estimator", estimator, CRITICS)
+    steps, batch_size = whole_number(steps, "steps", 1), whole_number(batch_size, "batch_size", 2)
+    x, y = matrix("x", x), matrix("y", y)
+    same_length(x, y)
+    if len(x) < _FEWEST_SAMPLES:
+        raise ValueError(f"a critic needs at least {_FEWEST_SAMPLES} samples, not {len(x)}")
+    cuts = np.cumsum([round(_HELD_OUT_SHARE * len(x)), min(round(_VALIDATION_SHARE * len(x)), _MOST_VALIDATION)])
+    parts = np.split(stream(seed, "splitting").permutation(len(x)), cuts)
+    x, y = (Standardiser(values[parts[-1]])(values).to(device) for values in (x, y))
+    test, validation, training = ((x[rows], y[rows]) for rows in parts)
+
+    generator = seeded(seed, "training")
+    critic = CRITICS[estimator](x.shape[1], y.shape[1], generator=generator).to(device)
+    descent, best = Descent(critic, positive_number(learning_rate, "learning_rate"), steps), BestWeights(critic, steps)
+    with torch.enable_grad():
+        for step, rows in zip(range(1, steps + 1), batches(len(parts[-1]), batch_size, generator), strict=False):
+            descent.step(-critic.train()(training[0][rows], training[1][rows]))
+            if step in best.due:
+                best.offer(float(_by_block(critic, *validation, size=batch_size).mean()))
+    best.restore()
+    value, error = mean_in_bits(_by_block(critic, *test, size=min(BLOCK, len(test[0]) // _FEWEST_BLOCKS)))
+    return Information(max(value, 0.0), error)  # a constant critic scores 0
+
+
+def _by_block(critic: Critic, x: Tensor, y: Tensor, size: int) -> Tensor:
+    with torch.no_grad():
+        return torch.stack([critic.eval()(*pair) for pair in zip(blocks(x, size), blocks(y, size), strict=True)])

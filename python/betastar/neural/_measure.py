@@ -1,0 +1,106 @@
+"""A model's rate and relevance on held-out data."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .._checks import LN2, whole_number
+from ._checks import same_length, to_numpy
+from ._layers import bottlenecks, evaluating
+from ._likelihoods import likelihood
+from ._networks import seeded
+
+FEWEST_SAMPLES = 4
+
+
+@dataclass(frozen=True, repr=False)
+class Measurement:
+    """Bounds in bits, which hold up to sampling error on samples that the model was not trained on."""
+
+    rate: float
+    """An upper bound on I(Z;X): the sum of `layer_rates`."""
+    relevance: float
+    """A lower bound on I(Z;Y). It is negative when the model predicts worse than the class frequencies do."""
+    rate_error: float
+    """The standard error of `rate`."""
+    relevance_error: float
+    """The standard error of `relevance`."""
+    accuracy: float | None
+    """The share of right answers from one draw of the code; None in regression."""
+    layer_rates: tuple[float, ...]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._summary()})"
+
+    def _summary(self) -> str:
+        accuracy = "" if self.accuracy is None else f", accuracy={self.accuracy:.3f}"
+        return (
+            f"rate={self.rate:.4f}±{self.rate_error:.4f} bits, "
+            f"relevance={self.relevance:.4f}±{self.relevance_error:.4f} bits{accuracy}"
+        )
+
+
+def measure(
+    model: nn.Module, x: Any, y: Any = None, *, task: str = "classification", batch_size: int = 4096, seed: int = 0
+) -> Measurement:
+    """Bound the rate and relevance of a model that holds bottleneck layers. The model is left as it was.
+
+    Args:
+        model: takes a batch of x to logits, or in regression to predictions, through its bottlenecks only.
+        x, y: held-out tensors or arrays, or as `x` alone an iterable of `(x, y)` batches such as a `DataLoader`.
+            They are moved to the model's device a batch at a time.
+        task: "classification" or "regression".
+    """
+    scorer, layers = likelihood(task), bottlenecks(model)
+    weight = next(layers[0].parameters())
+    generator = seeded(seed, "measuring")
+    seen = []
+    with evaluating(model, generator):
+        for inputs, targets in _loaded(x) if y is None else _sliced(x, y, whole_number(batch_size, "batch_size", 1)):
+            inputs = _tensor(inputs)
+            output = model(inputs.to(weight if inputs.is_floating_point() else weight.device))
+            if not isinstance(output, Tensor):
+                raise TypeError(f"the model must return one tensor, not {type(output).__name__}; measure each head")
+            seen.append([part.cpu() for part in (_tensor(targets), output, *(layer.record for layer in layers))])
+
+    samples = sum(len(batch[0]) for batch in seen)
+    if samples < FEWEST_SAMPLES:
+        raise ValueError(f"measuring needs at least {FEWEST_SAMPLES} samples, not {samples}")
+    if any(len(part) != len(batch[0]) for batch in seen for part in batch):
+        raise ValueError("the targets, the output and each bottleneck's input must have one row for each sample")
+    # Some bounds compare a sample with its neighbours, and held-out data is often sorted.
+    order = torch.randperm(samples, generator=generator, device="cpu")
+    target, output, *records = (torch.cat(parts)[order] for parts in zip(*seen, strict=True))
+    output = output.double()
+
+    rates = torch.stack([layer.rate_bound(rows.double()) for layer, rows in zip(layers, records, strict=True)])
+    rate, rate_error = mean_in_bits(rates.sum(dim=0))
+    relevance, relevance_error = mean_in_bits(scorer.relevance_bound(output, target))
+    layer_rates = tuple(mean_in_bits(terms)[0] for terms in rates)
+    return Measurement(rate, relevance, rate_error, relevance_error, scorer.accuracy(output, target), layer_rates)
+
+
+def mean_in_bits(nats: Tensor) -> tuple[float, float]:
+    """The mean and its standard error."""
+    return float(nats.mean()) / LN2, float(nats.std()) / LN2 / math.sqrt(len(nats))
+
+
+def _tensor(values: Any) -> Tensor:
+    return values if isinstance(values, Tensor) else torch.from_numpy(to_numpy(values).copy())
+
+
+def _sliced(x: Any, y: Any, size: int) -> Iterator[tuple[Any, Any]]:
+    same_length(x, y)
+    for start in range(0, len(x), size):
+        yield x[start : start + size], y[start : start + size]
+
+
+def _loaded(loader: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
+    if hasattr(loader, "shape"):
+        raise TypeError("y is missing: pass x and y, or an iterable of (x, y) batches")
+    with torch.random.fork_rng(devices=[]):  # a DataLoader draws a seed from the global generator
+        yield from loader

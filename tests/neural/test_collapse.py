@@ -1,0 +1,173 @@
+import json
+import math
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import betastar as bs
+from betastar.neural import find_collapse
+
+
+def model(collapse_at):
+    return lambda beta: (1.0, 0.5) if beta < collapse_at else (0.0, 0.0)
+
+
+@pytest.mark.parametrize("truth", [0.06, 0.25, 0.3, 0.34, 0.9])
+@pytest.mark.parametrize("per_round", [1, 2, 3])
+def test_the_interval_holds_the_collapse_point_and_closes_on_it(truth, per_round):
+    quick = find_collapse(model(truth), 0.3, per_round=per_round)
+    assert len(quick.trials) <= 8
+    assert quick.low < truth <= quick.high
+    long = find_collapse(model(truth), 0.3, per_round=per_round, trials=60)
+    assert len(long.trials) < 60
+    assert long.low < truth <= long.high <= 1.02 * long.low
+    assert long.low <= float(long) <= long.high
+
+
+@pytest.mark.parametrize("flip", [0.05, 0.2, 0.45])
+def test_the_exact_solver_collapses_at_beta_star_however_weak_the_dependence(flip):
+    joint = bs.Joint([[1 - flip, flip], [flip, 1 - flip]])
+    found = find_collapse(lambda beta: bs.solve(joint, beta=beta), 0.8 * (1 - 2 * flip) ** 2)
+    assert found.value == pytest.approx((1 - 2 * flip) ** 2, rel=0.03)
+
+
+def test_with_no_errors_allowed_each_trial_narrows_the_bracket():
+    found = find_collapse(model(0.33), 0.3, error_rate=0, per_round=1, tol=1e-4, trials=12)
+    assert found.low == max(trial.beta for trial in found.trials if not trial.collapsed)
+    assert found.high == min(trial.beta for trial in found.trials if trial.collapsed) < 1.001 * found.low
+
+
+def test_a_model_that_survives_past_one_is_followed_there():
+    assert find_collapse(model(1.4), 0.8, trials=14).value == pytest.approx(1.4, rel=0.03)
+
+
+@pytest.mark.parametrize("wrong", range(6))
+def test_one_wrong_verdict_is_outvoted(wrong):
+    calls = iter(range(99))
+    found = find_collapse(lambda beta: (1, 0.5) if (beta < 0.33) != (next(calls) == wrong) else (0, 0), 0.3, trials=16)
+    assert found.low < 0.33 <= found.high
+    assert found.value == pytest.approx(0.33, rel=0.03)
+
+
+def test_the_interval_covers_at_the_stated_error_rate():
+    rng = np.random.default_rng(0)
+    covered = 0
+    for truth in 0.3 * np.exp(0.2 * rng.normal(size=200)):
+        found = find_collapse(
+            lambda b, t=truth: (1, 0.5) if (b < t) != (rng.random() < 0.05) else (0, 0), 0.3, trials=12
+        )
+        covered += found.low <= truth <= found.high
+    assert covered >= 180
+
+
+def test_a_floor_keeps_measurement_noise_from_looking_like_information():
+    rng = np.random.default_rng(1)
+    found = find_collapse(lambda beta: 4 * max(0, 0.4 - beta) + rng.normal(0, 0.02, 2), 0.3, floor=0.05, trials=12)
+    assert found.value == pytest.approx(0.39, rel=0.05)
+
+
+def test_an_executor_changes_nothing():
+    with ThreadPoolExecutor(3) as pool:
+        assert find_collapse(model(0.2), 0.3, executor=pool) == find_collapse(model(0.2), 0.3)
+
+
+@pytest.mark.parametrize("stop", [0, 1, 4, 7])
+def test_an_interrupted_search_resumes_without_repeating_a_training(tmp_path, stop):
+    done = []
+
+    def train(beta, stop=None):
+        if len(done) == stop:
+            raise KeyboardInterrupt
+        done.append(beta)
+        return model(0.2)(beta)
+
+    path = tmp_path / "search.json"
+    with pytest.raises(KeyboardInterrupt):
+        find_collapse(lambda beta: train(beta, stop), 0.3, checkpoint=path)
+    assert find_collapse(train, 0.3, checkpoint=path) == find_collapse(model(0.2), 0.3)
+    assert find_collapse(train, 0.3, checkpoint=path, trials=11) == find_collapse(model(0.2), 0.3, trials=11)
+    assert len(done) == len(set(done)) == 11
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_failed_training_does_not_lose_the_others_of_its_round(tmp_path):
+    with ThreadPoolExecutor(2) as pool, pytest.raises(ZeroDivisionError):
+        find_collapse(lambda beta: (0, 0 / (beta > 0.3)), 0.3, executor=pool, checkpoint=tmp_path / "s.json")
+    assert len(json.loads((tmp_path / "s.json").read_text())["trials"]) == 1
+
+
+def test_a_foreign_file_or_another_search_is_refused_and_kept(tmp_path):
+    path = tmp_path / "s.json"
+    find_collapse(model(0.2), 0.3, checkpoint=path)
+    with pytest.raises(ValueError, match=r"'prediction': 0\.3"):
+        find_collapse(model(0.2), 0.5, checkpoint=path)
+    path.write_text("my notes")
+    with pytest.raises(ValueError, match="not a collapse search"):
+        find_collapse(model(0.2), 0.3, checkpoint=path)
+    assert path.read_text() == "my notes"
+    with pytest.raises(FileNotFoundError):
+        find_collapse(pytest.fail, 0.3, checkpoint=tmp_path / "absent" / "s.json")
+
+
+@pytest.mark.parametrize(("result", "side"), [((0, 0), "below"), ((9, 9), "above")])
+def test_a_search_that_finds_no_bracket_says_so(result, side):
+    with pytest.warns(RuntimeWarning, match=f"{side} every β tried"):
+        found = find_collapse(lambda beta: result, 0.3, trials=4)
+    assert math.isnan(found.value)
+    assert found.low == 0 if side == "below" else found.high == math.inf
+
+
+def test_a_diverged_training_counts_as_collapsed():
+    with pytest.warns(RuntimeWarning, match="not finite"):
+        found = find_collapse(lambda beta: (1, 0.5) if beta < 0.33 else (math.nan, 1), 0.3)
+    assert found.low < 0.33 <= found.high
+
+
+@pytest.mark.parametrize("wrap", [dict, SimpleNamespace])
+def test_results_may_be_named(wrap):
+    found = find_collapse(lambda beta: wrap(rate=model(0.2)(beta)[0], relevance=model(0.2)(beta)[1]), 0.3)
+    assert pickle.loads(pickle.dumps(found)) == find_collapse(model(0.2), 0.3)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("prediction", 0), ("prediction", math.nan), ("trials", 0), ("error_rate", 0.5), ("floor", -1), ("per_round", 0)],
+)
+def test_bad_arguments_are_named(name, value):
+    with pytest.raises(ValueError, match=name):
+        find_collapse(model(0.2), **{"prediction": 0.3, name: value})
+
+
+def test_a_lone_number_is_not_a_result():
+    with pytest.raises(TypeError, match=r"\(rate, relevance\)"):
+        find_collapse(lambda beta: 0.5, 0.3)
+
+
+def test_the_picture_shows_the_frontier_the_trials_and_both_collapse_points():
+    figures = pytest.importorskip("matplotlib.figure")
+    joint = bs.Joint([[8, 2], [2, 8]])
+    found = find_collapse(lambda beta: bs.solve(joint, beta=beta), 0.3)
+    plane, by_beta = figures.Figure().subplots(1, 2)
+    assert found.plot(bs.frontier(joint), [bs.solve(joint, beta=0.1)], (plane, by_beta)) is plane.figure
+    points = [layer for layer in plane.collections if layer.get_label() in ("trained", "collapsed")]
+    assert sum(len(layer.get_offsets()) for layer in points) == len(found.trials) + 1
+    assert {line.get_xdata()[0] for line in by_beta.lines} >= {0.3, found.value}
+    assert len(found.plot(axes=figures.Figure().subplots(2)).axes) == 2
+
+
+def test_without_pytorch_the_search_works_and_the_rest_names_the_extra():
+    script = """
+import sys
+sys.modules["torch"] = None
+from betastar.neural import *
+print(round(find_collapse(lambda beta: (beta < 0.2, beta < 0.2), 0.22).value, 2), BetaController(rate=1).steers)
+from betastar.neural import Trainer
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert run.stdout == "0.2 rate\n"
+    assert "betastar[torch]" in run.stderr

@@ -1,0 +1,53 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from betastar.neural import sweep_beta
+
+SIDE = np.arange(20000) % 2
+# The first feature separates the classes, but 1 sample in 50 makes its spread so large that noise drowns it.
+X = np.column_stack([(2 * SIDE - 1) * np.where(np.arange(20000) % 100 < 2, 1000.0, 1.0), 2.0 * SIDE - 1])
+X[:1000, 1] *= -1
+
+
+def train(beta):
+    return lambda x: (x[:, int(beta > 0.1)] > 0).astype(int)
+
+
+def test_scores_match_their_closed_forms_and_the_criterion_picks_among_them():
+    sweep = sweep_beta(train, 0.4, (X, SIDE), fractions=[0.5, 0.1, 0.2])
+    assert sweep.beta == pytest.approx([0.04, 0.08, 0.2])
+    assert sweep.accuracy == pytest.approx([1, 1, 0.95])
+    assert sweep.noisy_accuracy == pytest.approx([0.515, 0.515, 0.95 * norm.cdf(2) + 0.05 * norm.cdf(-2)], abs=0.01)
+    assert sweep.best_beta == 0.2
+    assert sweep.best_model is sweep.models[2]
+    assert repr(sweep).endswith("best")
+    assert sweep_beta(train, 0.4, (X, SIDE), fractions=[0.5, 0.1, 0.2], by="accuracy").best_index == 1
+
+
+def test_an_executor_and_class_scores_change_nothing():
+    with ThreadPoolExecutor(2) as pool:
+        parallel = sweep_beta(lambda beta: lambda x: np.eye(2)[train(beta)(x)], 0.4, (X, SIDE), executor=pool)
+    assert repr(parallel) == repr(sweep_beta(train, 0.4, (X, SIDE)))
+
+
+def test_regression_is_scored_by_r_squared():
+    x = np.random.default_rng(0).normal(size=20000)
+    sweep = sweep_beta(lambda beta: lambda x: (1 - beta) * x, 1, (x, x), fractions=[0, 0.2, 0.5], task="regression")
+    assert sweep.accuracy == pytest.approx([1, 0.96, 0.75], abs=1e-3)
+    assert sweep.noisy_accuracy == pytest.approx([0.75, 0.8, 0.6875], abs=0.01)
+    with pytest.raises(ValueError, match="task='regression'"):
+        sweep_beta(lambda beta: lambda x: x, 1, (x, x))
+
+
+def test_bad_arguments_are_named():
+    with pytest.raises(ValueError, match="held_out"):
+        sweep_beta(train, 0.4)
+    with pytest.raises(ValueError, match="fractions"):
+        sweep_beta(train, 0.4, (X, SIDE), fractions=[2])
+    with pytest.raises(ValueError, match="20000 samples but y has 5"):
+        sweep_beta(train, 0.4, (X, SIDE[:5]))
+    with pytest.raises(TypeError, match="predict"):
+        sweep_beta(lambda beta: (1, 1), 0.4, (X, SIDE))
