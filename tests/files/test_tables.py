@@ -51,6 +51,7 @@ SAME_TABLE = {
     "no corner": CLEAN.removeprefix("eye,"),
     "empty corner": CLEAN.removeprefix("eye"),
     "index name on its own row": CLEAN.replace("eye,fair,red,dark", "hair,fair,red,dark\neye,,,"),
+    "units": CLEAN.replace("blue", ",n,n,n\nblue"),
     "totals": WITH_TOTALS,
     "totals with an empty corner": WITH_TOTALS.replace("6417", ""),
     "totals first": CLEAN.replace("blue", "All,2445,238,3734\nblue"),

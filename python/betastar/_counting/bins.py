@@ -66,7 +66,7 @@ def _equal_weight_cuts(
     below = np.cumsum(mass)
     targets = below[-1] * np.arange(1, bins) / bins
     gaps = np.searchsorted((below[:-2] + below[1:-1]) / 2, targets)
-    return np.take(distinct, np.unique(gaps) + 1)
+    return np.asarray(distinct[np.unique(gaps) + 1])
 
 
 def _shortest_distinct(cuts: NDArray[np.float64]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import date, time, timedelta
 from numbers import Number
 from typing import Any, Literal, NamedTuple
@@ -30,7 +30,7 @@ def occurring(codes: NDArray[Any], labels: Sequence[Hashable]) -> Coded:
 
 def tidy(codes: NDArray[Any], labels: Sequence[Hashable], *, ordered: bool = False) -> Coded:
     """Merge equal labels and all kinds of missing value, and sort the labels unless they are `ordered` already."""
-    plain = labels if set(map(type, labels)) <= {str, int} else [_plain(label) for label in labels]
+    plain = labels if set(map(type, labels)) <= {str, int, type(None)} else [_plain(label) for label in labels]
     distinct = dict.fromkeys(plain)
     final = list(distinct) if ordered else in_order(distinct)
     if final != plain:
@@ -90,6 +90,11 @@ def combine(columns: Sequence[Coded]) -> Coded:
     return Coded(keys, list(zip(*parts, strict=True)))
 
 
+def samples_with(variable: Coded, test: Callable[[Any], bool]) -> NDArray[np.bool_]:
+    """Which samples have a label that passes the test."""
+    return np.fromiter(map(test, variable.labels), bool, len(variable.labels))[variable.codes]
+
+
 def is_missing(label: Hashable) -> bool:
     return label is None or (isinstance(label, tuple) and any(map(is_missing, label)))
 
@@ -104,7 +109,7 @@ def complete_samples(x: Coded, y: Coded, missing: Missing, unit: str = "sample")
     check_missing_rule(missing)
     if missing == "keep":
         return None
-    in_x, in_y = (np.fromiter(map(is_missing, labels), bool, len(labels))[codes] for codes, labels in (x, y))
+    in_x, in_y = samples_with(x, is_missing), samples_with(y, is_missing)
     gaps: NDArray[np.bool_] = in_x | in_y
     if not gaps.any():
         return None

@@ -9,17 +9,19 @@ import contextlib
 import glob
 import itertools
 import os
+import re
 import tempfile
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from .._checks import optional_import
+from .._counting.labels import Coded, samples_with
 from .._runtime import thread_count
 from .columns import Selection, find_column
 from .groups import Groups
-from .numbers import decimal_mark
+from .numbers import evident_mark
 from .source import Source
 from .totals import FOOTER
 
@@ -47,11 +49,7 @@ def group_text(source: Source, selection: Selection, decimal: str | None, thread
     if selection.weight is not None:
         column = selection.weight
         numbers = [cell for line, cells in source.head if line > selection.top for cell in cells[column : column + 1]]
-        if decimal is None and any("." in cell or "," in cell for cell in numbers):
-            try:
-                decimal = decimal_mark(numbers, source.delimiter)
-            except ValueError:
-                return None
+        decimal = decimal or evident_mark(numbers, source.delimiter)
         plain = "[0-9]+" + {".": "([.][0-9]*)?", ",": "(,[0-9]*)?"}.get(decimal or "", "") + "([eE][-+]?[0-9]+)?"
         weight = f"CASE WHEN regexp_full_match(c{column}, '{plain}') THEN replace(c{column}, ',', '.')::DOUBLE END"
     has_gap = f"{names[-1]} IS NULL OR {names[1 % len(names)]} IS NULL"
@@ -60,21 +58,27 @@ def group_text(source: Source, selection: Selection, decimal: str | None, thread
     with _database(source, threads) as (duckdb, connection, path):
         try:
             groups = _group(connection, records, keys, weight, parameters | {"path": path})
-            if not all(map(_has_text, zip(*groups.columns, strict=True))):
+            if _any_group(groups, [_is_blank] * len(keys)):
                 # Only now is it worth reading every column, to tell an empty row from a record with missing values.
                 records += f" WHERE regexp_matches(concat({', '.join(names)}), '\\S')"
                 groups = _group(connection, records, keys, weight, parameters | {"path": path})
         except (duckdb.InvalidInputException, duckdb.IOException, duckdb.NotImplementedException):
             return None
-    header = selection.names and tuple(selection.names[i] for i in selection.labels)
-    repeats_header = header in zip(*groups.columns, strict=True)
+    header = [{selection.names[i]}.__contains__ for i in selection.labels] if selection.names else []
+    if not np.isfinite(groups.weights).all() or (header and _any_group(groups, header)):
+        return None
     # DuckDB takes a quote after several spaces for text.
-    pads_quotes = any(cell.lstrip().startswith('"') for column in groups.columns for cell in set(column) if cell)
-    return None if repeats_header or pads_quotes or not np.isfinite(groups.weights).all() else groups
+    texts = ("\0".join(filter(None, cast("list[str | None]", column.labels))) for column in groups.columns)
+    return None if any(re.search(r'(^|\0) +"', text) for text in texts if '"' in text) else groups
 
 
-def _has_text(cells: tuple[str | None, ...]) -> bool:
-    return any(cell and not cell.isspace() for cell in cells)
+def _is_blank(cell: str | None) -> bool:
+    return not cell or cell.isspace()
+
+
+def _any_group(groups: Groups, tests: Sequence[Callable[[Any], bool]]) -> bool:
+    """Whether some group passes the test for each of its columns."""
+    return bool(np.all([samples_with(*pair) for pair in zip(groups.columns, tests, strict=True)], axis=0).any())
 
 
 def group_parquet(source: Source, labels: Sequence[str], weight: str | None, threads: int | None) -> Groups:
@@ -103,9 +107,18 @@ def _group(connection: Any, records: str, keys: list[str], weight: str, paramete
     wanted = ", ".join(f"{key} AS k{i}" for i, key in enumerate(keys))
     # A compensated sum, so that the order in which threads finish does not show.
     total = f"fsum(coalesce({weight}, 'NaN'::DOUBLE))"
-    query = f"SELECT {wanted}, {total} AS total FROM {records} GROUP BY ALL"
-    *columns, weights = connection.execute(query, parameters).fetchnumpy().values()
-    return Groups([column.tolist() for column in columns], np.asarray(weights, dtype=np.float64))
+    query = f"CREATE OR REPLACE TABLE groups AS SELECT {wanted}, {total} AS total FROM {records} GROUP BY ALL"
+    connection.execute(query, parameters)
+    # Each label becomes a Python object once, and not once for each group that has it.
+    labels, codes, joins = [], [], ""
+    for i in range(len(keys)):
+        connection.execute(f"""CREATE OR REPLACE TABLE labels{i} AS SELECT label, row_number() OVER (ORDER BY label) - 1
+            AS code FROM (SELECT DISTINCT k{i} AS label FROM groups)""")
+        labels.append(connection.execute(f"SELECT label FROM labels{i} ORDER BY code").fetchnumpy()["label"].tolist())
+        codes.append(f"labels{i}.code AS code{i}")
+        joins += f" JOIN labels{i} ON k{i} IS NOT DISTINCT FROM labels{i}.label"
+    *columns, weights = connection.execute(f"SELECT {', '.join(codes)}, total FROM groups{joins}").fetchnumpy().values()
+    return Groups(list(map(Coded, columns, labels)), np.asarray(weights, dtype=np.float64))
 
 
 @contextlib.contextmanager

@@ -7,11 +7,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._counting.columns import encode
+from .._counting.labels import Coded
 from .columns import Selection
 from .numbers import NumberReader, is_number
 from .source import Row, Source, extent, filled
@@ -19,9 +21,9 @@ from .totals import FOOTER, Totals
 
 
 class Groups(NamedTuple):
-    """The distinct records, as one sequence for each wanted column, and the number or weight of each."""
+    """The distinct records, as one variable for each wanted column, and the number or weight of each."""
 
-    columns: list[Any]
+    columns: list[Coded]
     weights: NDArray[np.float64]
 
 
@@ -41,7 +43,7 @@ def group_rows(source: Source, selection: Selection, decimal: str | None, totals
             if weight is None or not 0 <= weight < math.inf:
                 raise ValueError(f"line {line} has the weight {cells[column][:40]!r}; it must be a number, at least 0")
             sums[key(cells)] += weight
-    return Groups(list(zip(*sums, strict=True)), np.fromiter(sums.values(), np.float64, len(sums)))
+    return Groups(list(map(encode, zip(*sums, strict=True))), np.fromiter(sums.values(), np.float64, len(sums)))
 
 
 def _records(source: Source, selection: Selection, totals: Totals, notes: list[str]) -> Iterator[Row]:

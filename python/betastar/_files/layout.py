@@ -71,8 +71,10 @@ def find_layout(head: list[Row], header: bool | None, label_columns: int | None)
     if not margin <= first < width:
         raise ValueError(f"with {label_columns} columns of labels there are no columns of numbers; {RECORDS_HINT}")
     headers = [] if names is None else [names[first:]]
-    if named and named[-1] and len(set(headers[0])) < len(headers[0]):  # a header of two levels
-        headers.insert(0, _padded(head[named[-1] - 1][1], width)[first:])
+    if named and named[-1] and len(set(headers[0])) < len(headers[0]):
+        # Repeats mean a header of two levels, or a row of units under the real one.
+        upper = _padded(head[named[-1] - 1][1], width)[first:]
+        headers = [upper] if all(upper) and len(set(upper)) == len(upper) else [upper, *headers]
     return Layout(top, margin, first, width, headers, notes)
 
 
@@ -82,7 +84,10 @@ def _first_row_of_counts(head: list[Row], usual: int) -> int:
     for i in range(0 if _holds_counts(head[full][1], usual) else full, len(head)):
         if _holds_counts(head[i][1], usual):
             return i
-    raise ValueError(f"no row of numbers was found; {RECORDS_HINT} (line {head[full][0]} has {listed(head[full][1])})")
+    raise ValueError(
+        f"no row is labels followed only by numbers, as in a table; {RECORDS_HINT} "
+        f"(line {head[full][0]} has {listed(head[full][1])})"
+    )
 
 
 def _header_rows(above: list[Row], margin: int, text_columns: int, usual: int) -> list[int]:

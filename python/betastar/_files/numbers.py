@@ -50,6 +50,14 @@ def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
     return "."
 
 
+def evident_mark(cells: list[str], delimiter: str) -> str | None:
+    """The decimal mark, if these cells alone show it."""
+    try:
+        return decimal_mark(cells, delimiter) if any("." in c or "," in c for c in cells if is_number(c)) else None
+    except ValueError:
+        return None
+
+
 class NumberReader:
     """Reads cells as numbers, and looks through `all_cells()` for the decimal mark only once it matters."""
 

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._counting import Bins, Coded, Counts, Missing, tabulate
 from .._counting.bins import encode_binned
-from .._counting.columns import encode
-from .._counting.labels import check_missing_rule, combine, occurring, tidy
+from .._counting.labels import check_missing_rule, combine, is_missing, occurring, samples_with, tidy
 from .columns import select
 from .engine import group_parquet, group_text
 from .groups import Groups, group_rows
 from .numbers import NO_VALUE, NumberReader, is_number
 from .source import Source
-from .totals import Totals, check_rule, doubt, names_a_total
+from .totals import Totals, check_rule, doubt, named_as_totals, names_a_total
 
 ENGINE_BYTES = 1 << 21  # below this, counting a text file takes less time than starting DuckDB
 
@@ -87,25 +85,18 @@ def _subset(columns: list[Coded], kept: NDArray[np.bool_]) -> list[Coded]:
     return columns if kept.all() else [occurring(codes[kept], labels) for codes, labels in columns]
 
 
-def _labels(column: Any, na: Collection[str]) -> Coded:
+def _labels(column: Coded, na: Collection[str]) -> Coded:
     """A column with spaces stripped, None for missing values, and numbers in numerical order."""
-    codes, labels = encode(column)
     absent = {"", *na}
-    stripped = (label.strip() if isinstance(label, str) else label for label in labels)
-    codes, labels = tidy(codes, [None if str(label) in absent else label for label in stripped])
+    labels = [label.strip() if isinstance(label, str) else label for label in column.labels]
+    if na or "" in labels:
+        labels = [None if str(label) in absent else label for label in labels]
+    codes, distinct = tidy(column.codes, labels)
     try:
-        order = np.argsort(np.array(labels, dtype=np.float64), kind="stable")
+        order = np.argsort(np.array(distinct, dtype=np.float64), kind="stable")
     except ValueError:
-        return Coded(codes, labels)
-    return Coded(np.argsort(order)[codes], [labels[i] for i in order.tolist()])
-
-
-def _has(column: Coded, wanted: Any) -> NDArray[np.bool_]:
-    return np.fromiter(map(wanted, column.labels), bool, len(column.labels))[column.codes]
-
-
-def _is_none(label: Hashable) -> bool:
-    return label is None
+        return Coded(codes, distinct)
+    return Coded(np.argsort(order)[codes], [distinct[i] for i in order.tolist()])
 
 
 def _totals(
@@ -118,7 +109,7 @@ def _totals(
     found = np.zeros(len(weights), dtype=bool)
     for column in columns if totals != "keep" else ():
         others = [other for other in columns if other is not column]
-        for code in (code for code, label in enumerate(column.labels) if names_a_total(label)):
+        for code in named_as_totals(column.labels):
             rows = (column.codes == code) & ~found
             lone = rows.sum() == 1 and all(_is_gap_or_unique_total(other, rows) for other in others)
             is_sum = False
@@ -160,7 +151,7 @@ def _complete(
     columns: list[Coded], names: list[str], weights: NDArray[np.float64], missing: Missing, notes: list[str]
 ) -> NDArray[np.bool_]:
     """Which groups the rule for missing values keeps."""
-    gaps = np.array([_has(column, _is_none) for column in columns])
+    gaps = np.array([samples_with(column, is_missing) for column in columns])
     incomplete = np.asarray(gaps.any(axis=0))
     if not incomplete.any():
         return ~incomplete

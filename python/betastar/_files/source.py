@@ -19,6 +19,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any, Literal
 
 from .._checks import optional_import
@@ -28,6 +29,18 @@ Kind = Literal["text", "gzip", "xlsx", "parquet", "npy", "npz"]
 
 HEAD_ROWS = 1000  # rows that a file's layout is judged from,
 _HEAD_CHARACTERS = 1 << 18  # or fewer where they are very long
+
+# What gzip, zipfile, NumPy and openpyxl raise for a broken file.
+_DAMAGE = (
+    EOFError,
+    zlib.error,
+    gzip.BadGzipFile,
+    zipfile.BadZipFile,
+    NotImplementedError,
+    KeyError,
+    SyntaxError,
+    TokenError,
+)
 
 
 @dataclass
@@ -190,5 +203,5 @@ def opened(
             file = copy
         try:
             yield Source(Path(file), encoding, delimiter, sheet, skip, [] if notes is None else notes)
-        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        except _DAMAGE as error:
             raise ValueError(f"the file is damaged or cut short ({error})") from None

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from array import array
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,12 @@ from numpy.typing import NDArray
 
 from .._counting import Counts
 from .layout import RECORDS_HINT, Layout, find_layout
-from .numbers import NumberReader, is_number
+from .numbers import NumberReader, evident_mark, is_number
 from .source import Row, Source, extent, filled
 from .totals import FOOTER, Totals, find_totals
+
+# The numbers, with NaN for an empty cell; each column of labels; and, if a cell is empty, each row's line.
+Body = tuple[NDArray[np.float64], list[list[str]], Sequence[int]]
 
 
 def table_counts(
@@ -36,7 +40,7 @@ def table_counts(
 
     layout = find_layout(source.head, header, label_columns)
     source.notes += layout.notes
-    table, labels, lines = _read_body(source, layout, decimal)
+    table, labels, lines = _read_plain_body(source, layout, decimal) or _read_body(source, layout, decimal)
     x_labels = _merged_labels(labels) if labels else range(len(table))
     y_labels = _merged_labels(layout.headers) if layout.headers else range(table.shape[1])
     blank = np.isnan(table)
@@ -64,10 +68,7 @@ def _load_array(source: Source) -> Any:
             from scipy import sparse
 
             file.seek(0)
-            try:
-                table = sparse.load_npz(file)
-            except (KeyError, NotImplementedError) as error:
-                raise ValueError(f"the file is not a sparse matrix as SciPy saves them ({error})") from None
+            table = sparse.load_npz(file)
             if hasattr(table, "check_format"):
                 table.check_format(full_check=True)
             table = sparse.csr_array(table)
@@ -80,10 +81,31 @@ def _load_array(source: Source) -> Any:
     return table
 
 
-def _read_body(
-    source: Source, layout: Layout, decimal: str | None
-) -> tuple[NDArray[np.float64], list[list[str]], Sequence[int]]:
-    """The numbers, with NaN for an empty cell; each column of labels; and each row's line."""
+def _read_plain_body(source: Source, layout: Layout, decimal: str | None) -> Body | None:
+    """The body by NumPy's parser, which is faster, or None if it has anything that only `_read_body` understands."""
+    if source.kind == "xlsx" or source.delimiter == " " or decimal not in (None, ".") or layout.margin:
+        return None
+    if decimal is None and source.delimiter != ",":
+        cells = [cell for line, row in source.head if line > layout.top for cell in row[layout.first :]]
+        decimal = evident_mark(cells, source.delimiter)
+    point_is_decimal = decimal == "." or (decimal is None and source.delimiter == ",")
+    row = np.dtype([("labels", object, (layout.first,)), ("counts", np.float64, (layout.end - layout.first,))])
+    with source.lines() as lines:
+        body: Iterable[str] = itertools.islice(lines, layout.top, None)
+        if not point_is_decimal:
+            body = (line.replace(".", "\0") for line in body)  # which is no number, and no label below
+        try:
+            rows = np.loadtxt(body, row, comments=None, delimiter=source.delimiter, quotechar='"', ndmin=1)
+        except ValueError:
+            return None
+    table = np.ascontiguousarray(rows["counts"])
+    labels = [list(map(str.strip, column)) for column in rows["labels"].T]
+    if any(mark in text for text in map("".join, labels) for mark in '"\0'):
+        return None
+    return (table, labels, ()) if table.min() >= 0 and table.max() < math.inf else None
+
+
+def _read_body(source: Source, layout: Layout, decimal: str | None) -> Body:
     margin, first, end = layout.margin, layout.first, layout.end
 
     def all_cells() -> Iterator[str]:

@@ -13,18 +13,19 @@ Totals = Literal["drop", "keep"] | None
 
 # How the first cell of a totals line or a footnote starts, for Python and DuckDB alike.
 FOOTER = r"(?i)^\s*((grand )?totals?\s*:?\s*$|(source|note|total)s?\s*:|(generated|exported|printed) |[#*] )"
-_WORD = re.compile(r"totals?|totaa?le?|sum(me|a)?|all|overall|margin(al)?s?|gesamt|insgesamt|Σ|合計|合计|итого", re.I)
-_PHRASE = re.compile(r"(.+ )(totals?|sum)|totals? .+|sub-?totals?", re.I)
+_WORD = "totals?|totaa?le?|sum(me|a)?|all|overall|margin(al)?s?|gesamt|insgesamt|Σ|合計|合计|итого"
+_PHRASE = ".+ (totals?|sum)|totals? .+|sub-?totals?"
+_ANY_NAME, _PHRASE_NAME = (re.compile(f"(?i)[ *_(]*({name})[ :*_)]*") for name in (f"{_WORD}|{_PHRASE}", _PHRASE))
 
 
-def names_a_total(label: Hashable) -> bool:
-    return _matches(_WORD, label) or _matches(_PHRASE, label)
+def names_a_total(label: Hashable, pattern: re.Pattern[str] = _ANY_NAME) -> bool:
+    if isinstance(label, str):
+        return pattern.fullmatch(label) is not None
+    return isinstance(label, tuple) and any(names_a_total(part, pattern) for part in label)
 
 
-def _matches(pattern: re.Pattern[str], label: Hashable) -> bool:
-    if isinstance(label, tuple):
-        return any(_matches(pattern, part) for part in label)
-    return isinstance(label, str) and pattern.fullmatch(label.strip(" :*_()")) is not None
+def named_as_totals(labels: Sequence[Hashable]) -> list[int]:
+    return [] if isinstance(labels, range) else [i for i, label in enumerate(labels) if names_a_total(label)]
 
 
 def find_totals(
@@ -39,7 +40,7 @@ def find_totals(
     count = table.shape[0]
     if totals == "keep" or count < 2:
         return []
-    named = [i for i, label in enumerate(labels) if not isinstance(label, int) and names_a_total(label)]
+    named = named_as_totals(labels)
     whole = np.asarray(table.sum(axis=0, dtype=np.float64)).ravel()
 
     def is_sum(i: int) -> bool:
@@ -53,7 +54,7 @@ def find_totals(
     doubts = {
         i: "is named like a total but is not the sum of the others"
         for i in named
-        if not sure and (i in (0, count - 1) or _matches(_PHRASE, labels[i]))
+        if not sure and (i in (0, count - 1) or names_a_total(labels[i], _PHRASE_NAME))
     }
     if not sure and count > 2 and table.shape[1] > 1:
         doubts |= {i: "equals the sum of the others" for i in (0, count - 1) if i not in named and is_sum(i)}
