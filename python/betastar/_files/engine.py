@@ -145,6 +145,6 @@ def _database(source: Source, threads: int | None) -> Iterator[tuple[Any, Any, s
             except duckdb.Error as error:
                 raise ValueError("the file cannot be read: " + str(error).partition("\n")[0]) from None
             except RuntimeError as error:
-                if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+                if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
                     raise KeyboardInterrupt from None
                 raise

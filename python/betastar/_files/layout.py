@@ -178,7 +178,7 @@ def _first_row_is_header(grid: list[list[str]], margin: int) -> bool:
         return True
     if _marks_a_corner(corner) and (labelled or _may_be_labels(names) or _may_be_labels([r[margin] for r in below])):
         return True
-    if not labelled and _is_text(corner) and all(is_number(cells[margin]) for cells in below):
+    if not labelled and _is_text(corner) and all(is_number(r[margin]) or names_a_total(r[margin]) for r in below):
         return True
     unsure = _may_be_labels(names) if labelled else _counts_up(row[margin:]) or not all(map(is_number, row[margin:]))
     if unsure:
@@ -191,7 +191,11 @@ def _first_column_is_labels(grid: list[list[str]], margin: int, names: list[str]
     column = [row[margin] for row in grid]
     if margin + 1 == len(grid[0]):
         return False
-    if _has_leading_zeros(column) or (names is not None and _marks_a_corner(names[margin])):
+    if (
+        _has_leading_zeros(column)
+        or names_a_total(column[-1])
+        or (names is not None and _marks_a_corner(names[margin]))
+    ):
         return True
     if names is not None and _is_text(names[margin]) and all(map(is_number, names[margin + 1 :])):
         return True
