@@ -14,6 +14,8 @@ def assert_same(first, second):
     if isinstance(first, bs.Joint):
         assert_same(first.__getstate__(), second.__getstate__())
         assert first.mutual_information == second.mutual_information
+    elif isinstance(first, bs.Gaussian):
+        assert_same(vars(first), vars(second))
     elif dataclasses.is_dataclass(first):
         for field in dataclasses.fields(first):
             assert_same(getattr(first, field.name), getattr(second, field.name))

@@ -39,8 +39,8 @@ def test_symmetric_channels_compose_in_closed_form():
     assert 1 - 2 * chain.encoder.min() == pytest.approx(first * second, abs=1e-4)
 
 
-def test_each_layer_has_its_own_limit_and_the_chain_pickles():
-    chain = pickle.loads(pickle.dumps(bs.layers(random_table(0), [0.01, 0.01], clusters=[4, 2])))
+def test_each_layer_has_its_own_limit_and_the_chain_saves(round_trip):
+    chain = round_trip(pickle.loads(pickle.dumps(bs.layers(random_table(0), [0.01, 0.01], clusters=[4, 2]))))
     assert [layer.clusters for layer in chain] == [4, 2]
     assert chain.encoder.shape == (12, 2)
     assert chain.converged

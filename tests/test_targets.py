@@ -64,9 +64,9 @@ def test_sparse_stays_sparse():
     assert sp.issparse(end.joint.table)
 
 
-def test_frontiers_layers_and_pickles_keep_the_targets():
+def test_frontiers_layers_pickles_and_files_keep_the_targets(round_trip):
     joint = bs.Joint.from_targets(dict(zip("abc", random_targets(2), strict=True)), [1, 2, 0])
-    curve = pickle.loads(pickle.dumps(bs.frontier(joint, [0.3, 0.1, 0])))
+    curve = round_trip(pickle.loads(pickle.dumps(bs.frontier(joint, [0.3, 0.1, 0]))))
     frame = curve.to_frame()
     np.testing.assert_allclose((frame["relevance_a"] + 2 * frame["relevance_b"]) / 3, curve.relevance, atol=1e-12)
     assert curve.target_relevance["c"][-1] == pytest.approx(joint.targets["c"].mutual_information)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, NoReturn
 
 import numpy as np
@@ -75,6 +76,12 @@ class Gaussian:
     def sufficient_entropy(self) -> float:
         """The rate at which the frontier ends: infinite, unless X and Y are independent."""
         return np.inf if len(self.correlations) else 0.0
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write this to one file, atomically, for `betastar.load`."""
+        from .._storage import save
+
+        save(self, path)
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("this needs a table, not a Gaussian; beta_star, solve, frontier and layers take a Gaussian")

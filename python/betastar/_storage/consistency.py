@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -10,7 +11,10 @@ import numpy as np
 from .._arrays import LARGEST_DIMENSION, Csr, Labels
 from .._encodings import Explicit, Partition, Softmax
 from .._frontier import Frontier
+from .._gaussian import Gaussian
+from .._gaussian.results import GaussianSolution
 from .._joint import Joint
+from .._layers import Layers
 from .._solution import Solution
 from .._threshold import Threshold
 from .fields import require
@@ -98,8 +102,34 @@ def check_threshold(threshold: Threshold) -> None:
     require(threshold.witness.shape[0] == len(threshold.p_x) == rows, "the witness does not fit the rows")
 
 
-def check_frontier(frontier: Frontier) -> None:
+def check_points(frontier: Frontier) -> None:
     require(frontier.points, "the frontier has no points")
     require(all(point.source is frontier.source for point in frontier), "the points are of different tables")
     require(all(math.isfinite(point.beta) for point in frontier), "a point's β is infinite")
+
+
+def check_frontier(frontier: Frontier) -> None:
+    check_points(frontier)
     require(len(frontier.threshold.p_x) == frontier.source.shape[0], "the threshold is of another table")
+
+
+def check_layers(chain: Layers) -> None:
+    require(0 < len(chain) == len(chain.thresholds), "the layers do not fit their thresholds")
+    for upper, lower in itertools.pairwise(chain):
+        width = upper.dimensions if isinstance(upper, GaussianSolution) else upper.clusters
+        require(type(lower) is type(upper) and lower.source.shape[0] == width, "a layer does not fit the one before")
+
+
+def build_gaussian(**arrays: Any) -> Gaussian:
+    (x, y), correlations = arrays["cov_xy"].shape, arrays["correlations"]
+    shapes = {"cov_x": (x, x), "cov_y": (y, y), "mean_x": (x,), "directions": (len(correlations), x)}
+    require(all(arrays[name].shape == shape for name, shape in shapes.items()), "the matrices do not fit each other")
+    require(((correlations > 0) & (correlations <= 1)).all(), "a correlation is out of range")
+    gaussian = Gaussian.__new__(Gaussian)
+    gaussian.__setstate__(arrays)
+    return gaussian
+
+
+def check_gaussian_solution(solution: GaussianSolution) -> None:
+    fits = solution.dimensions <= len(solution.source.correlations) and (solution.component_rates > 0).all()
+    require(fits, "the components do not fit the Gaussian")

@@ -136,4 +136,44 @@ RECORDS = {
             "optimum": one_of("solution"),
         },
     ),
+    "layers": Record(
+        "_layers:Layers",
+        {
+            "solutions": tuple_of(one_of("solution", "gaussian_solution")),
+            "thresholds": tuple_of(one_of("threshold", "gaussian_threshold")),
+        },
+        consistency.check_layers,
+    ),
+    "gaussian": Record(
+        "_gaussian.model:Gaussian",
+        dict.fromkeys(("cov_x", "cov_y", "cov_xy", "directions"), MATRIX) | {"mean_x": VECTOR, "correlations": VECTOR},
+        split=vars,
+        build=consistency.build_gaussian,
+    ),
+    "gaussian_threshold": Record(
+        "_gaussian.results:GaussianThreshold",
+        dict.fromkeys(("value", "upper", "max_correlation_sq"), SHARE)
+        | {"certified": FLAG, "converged": FLAG, "method": TEXT, "projection": MATRIX},
+    ),
+    "gaussian_solution": Record(
+        "_gaussian.results:GaussianSolution",
+        dict.fromkeys(("beta", "alpha", "rate", "relevance", "gap"), number(0))
+        | {"certified": FLAG, "status": TEXT, "iterations": COUNT}
+        | {"source": one_of("gaussian"), "component_rates": VECTOR},
+        consistency.check_gaussian_solution,
+    ),
+    "gaussian_frontier": Record(
+        "_gaussian.results:GaussianFrontier",
+        {
+            "points": tuple_of(one_of("gaussian_solution")),
+            "threshold": one_of("gaussian_threshold"),
+            "resolution": optional(NUMBER),
+        },
+        consistency.check_points,
+    ),
+    "gaussian_score": Record(
+        "_gaussian.results:GaussianScore",
+        dict.fromkeys(("rate", "relevance", "efficiency_loss", "beta", "gnid"), number(0))
+        | {"optimum": one_of("gaussian_solution")},
+    ),
 }

@@ -58,3 +58,10 @@ def test_the_other_pictures():
     solution = bs.solve(PAIR, 0.1)
     np.testing.assert_allclose(solution.plot(new_axes(), rows=2).images[0].get_array(), solution.projection.T[:2])
     assert not bs.solve(PAIR, 0.9).plot(new_axes()).images[0].get_array().any()
+
+
+@pytest.mark.parametrize("pair", [PAIR, bs.Gaussian(1, 1, 1), bs.Gaussian(1, 1, 0)])
+def test_every_result_saves(pair, round_trip):
+    curve = bs.frontier(pair)
+    for result in pair, curve, curve.knee(), curve.score(np.ones(pair.shape[0])), bs.layers(pair, [0, 0.9, 0.1]):
+        assert repr(round_trip(result)) == repr(result)
