@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import gzip
 import itertools
 import os
 import re
@@ -33,6 +34,10 @@ def group_text(source: Source, selection: Selection, decimal: str | None, thread
     with source.lines() as lines:
         if any(line.count('"') % 2 for line in itertools.islice(lines, selection.top)):
             return None  # DuckDB skips rows, not lines
+    if source.kind == "gzip":  # DuckDB 1 counts a stream that is cut short without a word
+        with gzip.open(source.path) as stream:
+            while stream.read(1 << 20):
+                pass
     names = [f"c{i}" for i in range(selection.width)]
     keys = [names[i] for i in selection.labels]
     parameters = {
