@@ -31,6 +31,7 @@ def combine(given: Any, weights: Any) -> Joint:
 def side_by_side(targets: dict[Hashable, Joint], weights: dict[Hashable, float]) -> Joint:
     """Joins targets that have the same rows and the same p(x)."""
     blocks = [joint.table * weights[name] for name, joint in targets.items()]
+    table: Any
     if any(map(is_sparse, blocks)):
         from scipy.sparse import csr_array, hstack
 

@@ -63,6 +63,16 @@ def test_a_linear_function_and_a_constant():
     assert bs.beta_star(bs.Gaussian(0, 1, 0)).value == 0
 
 
+def test_weights_are_repeats_or_relative():
+    (x, y), repeats = samples(), np.arange(400) % 4
+    expected = bs.Gaussian.from_samples(x.repeat(repeats, axis=0), y.repeat(repeats, axis=0))
+    np.testing.assert_allclose(bs.Gaussian.from_samples(x, y, repeats).directions, expected.directions)
+    np.testing.assert_allclose(bs.Gaussian.from_samples(x, y, repeats / 1e9).correlations, expected.correlations)
+    assert bs.Gaussian.from_samples([1], [2], [5]).mutual_information == 0
+    with pytest.raises(ValueError, match="must not be negative"):
+        bs.Gaussian.from_samples(x, y, -repeats)
+
+
 def test_transform_centres_and_projects():
     x, y = samples()
     solution = bs.solve(bs.Gaussian.from_samples(x + 5, y), 0.05)

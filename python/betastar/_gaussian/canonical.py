@@ -24,6 +24,16 @@ class Canonical(NamedTuple):
     directions: Floats
 
 
+class Samples(NamedTuple):
+    """Rows of x and y, the mean of both side by side, and any weights, which add up to `count`."""
+
+    x: Floats
+    y: Floats
+    mean: Floats
+    weights: Floats | None
+    count: int
+
+
 def of_covariance(covariance: Floats, width: int, epsilon: float) -> Canonical:
     """For the covariance of X's `width` columns followed by Y's, whose entries were rounded to a relative `epsilon`."""
     error = max(_ARITHMETIC_ERROR, 4 * epsilon)
@@ -53,10 +63,11 @@ def of_covariance(covariance: Floats, width: int, epsilon: float) -> Canonical:
     return _cleaned(correlations, along_x.T * scale[x], np.minimum(error * lengths, math.sqrt(epsilon)))
 
 
-def of_samples(x: Floats, y: Floats, mean: Floats, epsilon_x: float, epsilon_y: float) -> tuple[Floats, Canonical]:
+def of_samples(samples: Samples, epsilon_x: float, epsilon_y: float) -> tuple[Floats, Canonical]:
     """The sample covariance of X followed by Y, and its analysis. Each epsilon is the rounding of that variable."""
-    count, width = x.shape
-    factor = _centred_factor(x, y, mean) / math.sqrt(count - 1)
+    x, y, mean, _, count = samples
+    width = x.shape[1]
+    factor = _centred_factor(samples) / math.sqrt(count - 1)
     basis_x, white_x = _basis(factor[:, :width], mean[:width], epsilon_x)
     basis_y, _ = _basis(factor[:, width:], mean[width:], epsilon_y)
     rank_x, rank_y = basis_x.shape[1], basis_y.shape[1]
@@ -115,30 +126,33 @@ def _whitener(correlation: Floats, name: str, error: float, slack: float) -> Flo
     return np.asarray(axes[:, kept] / np.sqrt(variances[kept]))
 
 
-def _centred_factor(x: Floats, y: Floats, mean: Floats) -> Floats:
+def _centred_factor(samples: Samples) -> Floats:
     """A small matrix R with RᵀR equal to the sums of squares and products about the mean."""
-    with np.errstate(all="ignore"):
-        products = sum(block.T @ block for block in _centred_blocks(x, y, mean))
-        norms = np.sqrt(np.diag(products))
-    if ((norms > 1e-140) & (norms < 1e140)).all() and _exceeds(products / norms / norms[:, None], _WELL_CONDITIONED):
-        return np.asarray(np.linalg.cholesky(products).T[1:, 1:])
+    if len(samples.x) > len(samples.mean):
+        with np.errstate(all="ignore"):
+            products = sum(block.T @ block for block in _centred_blocks(samples))
+            norms = np.sqrt(np.diag(products))
+        in_range = ((norms > 1e-140) & (norms < 1e140)).all()
+        if in_range and _exceeds(products / norms / norms[:, None], _WELL_CONDITIONED):
+            return np.asarray(np.linalg.cholesky(products).T[1:, 1:])
     # Products lose half the digits of a nearly collinear column. QR keeps them, at several times the cost.
-    factor = np.empty((0, len(mean) + 1))
-    for block in _centred_blocks(x, y, mean):
-        factor = np.asarray(np.linalg.qr(np.vstack([factor, block]), mode="r"))
+    factor = np.zeros((1, len(samples.mean) + 1))
+    for block in _centred_blocks(samples):
+        factor = np.asarray(np.linalg.qr(np.vstack([block, factor]), mode="r"))
     return factor[1:, 1:]
 
 
-def _centred_blocks(x: Floats, y: Floats, mean: Floats) -> Iterator[Floats]:
-    """Runs of rows of [1, x − mean, y − mean]. Factoring out the ones removes the rounding of the mean."""
+def _centred_blocks(samples: Samples) -> Iterator[Floats]:
+    """Runs of rows of √weight·[1, x − mean, y − mean]. Factoring out the ones removes the rounding of the mean."""
+    x, y, mean, weights, _ = samples
     width = x.shape[1]
     rows = min(len(x), max(_BLOCK_CELLS // len(mean), 8 * len(mean)))
     buffer = np.ones((rows, len(mean) + 1))
     for start in range(0, len(x), rows):
-        block = buffer[: len(x) - start]
-        np.subtract(x[start : start + rows], mean[:width], out=block[:, 1 : 1 + width])
-        np.subtract(y[start : start + rows], mean[width:], out=block[:, 1 + width :])
-        yield block
+        block, part = buffer[: len(x) - start], slice(start, start + rows)
+        np.subtract(x[part], mean[:width], out=block[:, 1 : 1 + width])
+        np.subtract(y[part], mean[width:], out=block[:, 1 + width :])
+        yield block if weights is None else block * np.sqrt(weights[part, None])
 
 
 def _basis(factor: Floats, mean: Floats, epsilon: float) -> tuple[Floats, Floats]:

@@ -48,17 +48,22 @@ class Gaussian:
         self._hold(covariance, np.zeros(shape[0]), canonical.of_covariance(covariance, shape[0], epsilon))
 
     @classmethod
-    def from_samples(cls, x: ArrayLike, y: ArrayLike) -> Gaussian:
-        """The Gaussian with the sample covariances of `x` and `y`, which have one row (or one number) per sample."""
-        samples_x, samples_y = _samples(x, "x"), _samples(y, "y")
-        if len(samples_x) != len(samples_y):
-            raise ValueError(f"x has {len(samples_x):,} samples and y has {len(samples_y):,}; samples are on the rows")
-        if len(samples_x) < 2:
+    def from_samples(cls, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> Gaussian:
+        """The Gaussian with the sample covariances of `x` and `y`, which have one row (or one number) per sample.
+
+        `weights` that are whole numbers say how often each sample occurred; any others are relative.
+        """
+        rows_x, rows_y = _samples(x, "x"), _samples(y, "y")
+        if len(rows_x) != len(rows_y):
+            raise ValueError(f"x has {len(rows_x):,} samples and y has {len(rows_y):,}; samples are on the rows")
+        counts = np.ones(len(rows_x)) if weights is None else _counts(weights, len(rows_x))
+        count = round(counts.sum())
+        if count < 2:
             raise ValueError("1 sample is too few for a covariance; samples are on the rows")
-        _require_memory(samples_x.shape[1] + samples_y.shape[1])
-        mean_x = _mean(samples_x, "x")
-        mean = np.concatenate([mean_x, _mean(samples_y, "y")])
-        covariance, analysis = canonical.of_samples(samples_x, samples_y, mean, _epsilon(x), _epsilon(y))
+        _require_memory(rows_x.shape[1] + rows_y.shape[1])
+        mean_x, mean_y = _mean(rows_x, counts / count, "x"), _mean(rows_y, counts / count, "y")
+        samples = canonical.Samples(rows_x, rows_y, np.r_[mean_x, mean_y], None if weights is None else counts, count)
+        covariance, analysis = canonical.of_samples(samples, _epsilon(x), _epsilon(y))
         return cls.__new__(cls)._hold(covariance, mean_x, analysis)
 
     @property
@@ -144,9 +149,22 @@ def _samples(values: ArrayLike, name: str) -> Floats:
     return samples.reshape(len(samples), -1)
 
 
-def _mean(samples: Floats, name: str) -> Floats:
+def _counts(weights: ArrayLike, rows: int) -> Floats:
+    """How many samples each row stands for."""
+    values = _finite(as_floats(weights, "weights"), "weights")
+    if values.shape != (rows,):
+        raise ValueError(f"weights has shape {values.shape}, but there are {rows:,} samples")
+    if values.min() < 0 or not values.any():
+        raise ValueError("weights must not be negative or all zeros")
+    if values.max() < 2**53 and (values == np.rint(values)).all():
+        return values
+    relative = values / values.max()
+    return np.asarray(relative * (np.count_nonzero(values) / relative.sum()))
+
+
+def _mean(samples: Floats, shares: Floats, name: str) -> Floats:
     with np.errstate(all="ignore"):
-        mean: Floats = np.full(len(samples), 1 / len(samples)) @ samples
-    if not np.isfinite(mean).all():
+        mean: Floats = shares @ samples
+    if not (np.isfinite(mean).all() and shares.all()):
         _finite(samples, name)
     return mean

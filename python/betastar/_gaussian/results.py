@@ -48,7 +48,7 @@ class _ForTables:
 class GaussianThreshold(Threshold):
     """β* = ρ₁². `projection` has one row, which maps X to the first thing worth learning; none if β* is 0."""
 
-    projection: Floats
+    projection: Floats  # type: ignore[misc]
 
     alpha: ClassVar[float] = 1.0  # type: ignore[misc]
     witness: ClassVar[Any] = _ForTables("projection")  # type: ignore[misc]
@@ -220,7 +220,7 @@ class GaussianFrontier(Frontier):
         rate, relevance = measure(projection, self.source)
         optimum = self._at_rate(rate)
         loss, distance = max(optimum.relevance - relevance, 0.0), gnid(projection, optimum.projection, self.source)
-        return GaussianScore(rate, relevance, loss, optimum.beta, distance, optimum)  # type: ignore[call-arg, arg-type]
+        return GaussianScore(rate, relevance, loss, optimum.beta, distance, optimum)  # type: ignore[call-arg]
 
     def plot(self, ax: Axes | None = None, encoders: Any = None, *, against: str = "rate", knee: bool = True) -> Axes:
         """Draw relevance against rate. `encoders` is what `score` takes or gives, or a list or mapping of those."""
