@@ -9,6 +9,7 @@ namespace betastar {
 namespace {
 
 constexpr Index kLongestMemory = 24;
+constexpr Index kRowsAtOnce = 4;
 constexpr double kRefusalsBeforePlain = 2;
 
 // What `measure` returns for each column; the products with each older step and change follow.
@@ -23,8 +24,7 @@ Accelerator::Accelerator(Index rows, Index width, Index memory, Columns columns,
       context_(context),
       best_(rows, width),
       gradient_(rows, width),
-      steps_(memory_),
-      changes_(memory_),
+      history_(2 * memory_ * rows * width),
       notes_(Matrix::Zero(step_change(2 * memory_, 0), width)),
       factors_(kOfHistory + 2 * memory_, width) {}
 
@@ -44,9 +44,6 @@ void Accelerator::advance(Matrix& point, const Matrix& plain, const RowVector& v
     point = plain;
     return;
   }
-  const Index newest = slot(held() - 1);
-  steps_[newest].resize(best_.rows(), best_.cols());
-  changes_[newest].resize(best_.rows(), best_.cols());
   learn(measure(point, plain, scale), value, scale, metric, slack);
   choose_direction();
   move(point, plain, scale);
@@ -55,31 +52,49 @@ void Accelerator::advance(Matrix& point, const Matrix& plain, const RowVector& v
 // Stores the newest step, and takes the new gradient's inner products with everything held.
 RowVector Accelerator::measure(const Matrix& point, const Matrix& plain, const RowVector& scale) {
   const Index width = best_.cols();
-  const Index older = held() - 1;
-  std::array<const double*, 2 * kLongestMemory> history;
-  for (Index i = 0; i < older; ++i) {
-    history[2 * i] = steps_[slot(i)].data();
-    history[2 * i + 1] = changes_[slot(i)].data();
-  }
-  double* newest = steps_[slot(older)].data();
-  return sum_parts(context_, best_.rows(), work(), (kHistory + 2 * older) * width, [&](Range part, double* total) {
-    for (Index row = part.begin; row < part.end; ++row) {
-      for (Index k = 0; k < width; k += Pack::size) {
-        const Index at = row * width + k;
-        const Pack here = Pack::load(point.data() + at);
-        const Pack fresh = (Pack::load(plain.data() + at) - here) * Pack::load(&scale[k]);
-        const Pack old = Pack::load(gradient_.data() + at);
-        const Pack step = here - Pack::load(best_.data() + at);
-        step.store(newest + at);
-        (step * fresh).add_to(total + kStepNew * width + k);
-        (step * old).add_to(total + kStepOld * width + k);
-        (fresh * fresh).add_to(total + kNewNew * width + k);
-        (fresh * old).add_to(total + kNewOld * width + k);
-        for (Index i = 0; i < 2 * older; ++i)
-          (Pack::load(history[i] + at) * fresh).add_to(total + (kHistory + i) * width + k);
-      }
-    }
-  });
+  const Index newest = slot(held() - 1);
+  return sum_parts(context_, best_.rows(), work(), (kHistory + 2 * held()) * width,
+                   [&, width, newest](Range part, double* total) {
+                     const Index entries = 2 * held();
+                     const Index stride = history_stride();
+                     const double* here_data = point.data();
+                     const double* plain_data = plain.data();
+                     const double* best_data = best_.data();
+                     const double* old_data = gradient_.data();
+                     float* history_data = history_.data();
+                     for (Index first = part.begin; first < part.end; first += kRowsAtOnce) {
+                       const Index rows = std::min(kRowsAtOnce, part.end - first);
+                       for (Index k = 0; k < width; k += Pack::size) {
+                         const Pack unit = Pack::load(&scale[k]);
+                         std::array<Pack, kRowsAtOnce> fresh;
+                         std::array<const float*, kRowsAtOnce> held_at;
+                         std::array<Pack, kHistory> sums{0.0, 0.0, 0.0, 0.0};
+                         for (Index row = 0; row < kRowsAtOnce; ++row) {
+                           const Index at = (first + std::min(row, rows - 1)) * width + k;
+                           float* own = history_data + at / Pack::size * stride;
+                           held_at[row] = own;
+                           fresh[row] = 0.0;
+                           if (row >= rows) continue;
+                           const Pack here = Pack::load(here_data + at);
+                           const Pack old = Pack::load(old_data + at);
+                           const Pack step = here - Pack::load(best_data + at);
+                           fresh[row] = (Pack::load(plain_data + at) - here) * unit;
+                           step.store(own + 2 * newest * Pack::size);
+                           sums = {fma(step, fresh[row], sums[kStepNew]), fma(step, old, sums[kStepOld]),
+                                   fma(fresh[row], fresh[row], sums[kNewNew]), fma(fresh[row], old, sums[kNewOld])};
+                         }
+                         for (Index i = 0; i < kHistory; ++i) sums[i].add_to(total + i * width + k);
+                         for (Index i = 0; i < entries; ++i) {
+                           if (i / 2 == newest) continue;
+                           double* target = total + (kHistory + i) * width + k;
+                           Pack sum = Pack::load(target);
+                           for (Index row = 0; row < kRowsAtOnce; ++row)
+                             sum = fma(Pack::load(held_at[row] + i * Pack::size), fresh[row], sum);
+                           sum.store(target);
+                         }
+                       }
+                     }
+                   });
 }
 
 // Accepts or refuses the point, and brings the stored inner products up to date. A refused point still shows curvature.
@@ -112,8 +127,8 @@ void Accelerator::learn(const RowVector& products, const RowVector& value, const
 
     for (Index rank = 0; rank + 1 < held(); ++rank) {
       const Index i = slot(rank);
-      const Pack step_new = product(kHistory + 2 * rank);
-      const Pack change_new = product(kHistory + 2 * rank + 1);
+      const Pack step_new = product(kHistory + 2 * i);
+      const Pack change_new = product(kHistory + 2 * i + 1);
       set(step_change(i, newest), note(step_gradient(i)) - damping * step_new);
       set(change_change(i, newest), note(change_gradient(i)) - damping * change_new);
       update(step_gradient(i), step_new);
@@ -150,7 +165,14 @@ void Accelerator::choose_direction() {
       return total.sum();
     };
     Pack plain_length = 1.0 / note(kScale);
-    if (coupled_) plain_length = plain_length * KNOB(gamma, 1);
+    {
+      const Index last = slots[count - 1];
+      const Pack fitted = dot(step_change(last, last)) / max(dot(change_change(last, last)), Pack(1e-300));
+      plain_length = select(
+          note(usable(last)) > 0.5,
+          max(plain_length, min(fitted * KNOB(gfit, 1), plain_length * (coupled_ ? KNOB(gamma, 5) : KNOB(wgamma, 1)))),
+          plain_length);
+    }
     std::array<Pack, kLongestMemory> inverse_curvature;
     std::array<Pack, kLongestMemory> of_change;
     std::array<Pack, kLongestMemory> of_step;
@@ -171,8 +193,8 @@ void Accelerator::choose_direction() {
     for (Index z = k; z < (coupled_ ? best_.cols() : k + 1); z += Pack::size) {
       plain_length.store(&factors_(kOfGradient, z));
       for (Index i = 0; i < count; ++i) {
-        of_step[i].store(&factors_(kOfHistory + 2 * i, z));
-        (0.0 - of_change[i] * plain_length).store(&factors_(kOfHistory + 2 * i + 1, z));
+        of_step[i].store(&factors_(kOfHistory + 2 * slots[i], z));
+        (0.0 - of_change[i] * plain_length).store(&factors_(kOfHistory + 2 * slots[i] + 1, z));
       }
     }
   }
@@ -181,48 +203,62 @@ void Accelerator::choose_direction() {
 // Stores the newest change, moves the best point if the new one was accepted, and proposes the next.
 void Accelerator::move(Matrix& point, const Matrix& plain, const RowVector& scale) {
   const Index width = best_.cols();
-  const Index count = 2 * held();
-  std::array<double*, 2 * kLongestMemory> history;
-  for (Index i = 0; i < held(); ++i) {
-    history[2 * i] = steps_[slot(i)].data();
-    history[2 * i + 1] = changes_[slot(i)].data();
-  }
-  for_parts(context_, best_.rows(), work(), [&](Range part) {
+  for_parts(context_, best_.rows(), work(), [&, width](Range part) {
+    const Index entries = 2 * held();
+    const Index newest = slot(held() - 1);
+    const Index stride = history_stride();
+    double* here_data = point.data();
+    const double* plain_data = plain.data();
+    double* best_data = best_.data();
+    double* old_data = gradient_.data();
+    const double* factors = factors_.data();
+    const double* refusals = &notes_(kRefusals, 0);
+    const double* units = scale.data();
+    float* own = history_.data() + part.begin * width / Pack::size * stride;
     for (Index row = part.begin; row < part.end; ++row) {
-      for (Index k = 0; k < width; k += Pack::size) {
+      for (Index k = 0; k < width; k += Pack::size, own += stride) {
         const Index at = row * width + k;
-        const auto factor = [&](Index index) { return Pack::load(factors_.data() + index * width + k); };
-        const Pack::Mask accept = Pack::load(&notes_(kRefusals, k)) < 0.5;
-        const Pack here = Pack::load(point.data() + at);
-        const Pack fresh = (Pack::load(plain.data() + at) - here) * Pack::load(&scale[k]);
-        const Pack old = Pack::load(gradient_.data() + at);
-        (old - factor(kDamping) * fresh).store(history[count - 1] + at);
-        const Pack best = select(accept, here, Pack::load(best_.data() + at));
+        const auto factor = [&](Index index) { return Pack::load(factors + index * width + k); };
+        const Pack::Mask accept = Pack::load(refusals + k) < 0.5;
+        const Pack here = Pack::load(here_data + at);
+        const Pack fresh = (Pack::load(plain_data + at) - here) * Pack::load(units + k);
+        const Pack old = Pack::load(old_data + at);
+        (old - factor(kDamping) * fresh).store(own + (2 * newest + 1) * Pack::size);
+        const Pack best = select(accept, here, Pack::load(best_data + at));
         const Pack gradient = select(accept, fresh, old);
-        best.store(best_.data() + at);
-        gradient.store(gradient_.data() + at);
+        best.store(best_data + at);
+        gradient.store(old_data + at);
         Pack by_steps = 0.0;
         Pack by_changes = gradient * factor(kOfGradient);
-        for (Index i = 0; i < count; i += 2) {
-          by_steps = fma(Pack::load(history[i] + at), factor(kOfHistory + i), by_steps);
-          by_changes = fma(Pack::load(history[i + 1] + at), factor(kOfHistory + i + 1), by_changes);
+        for (Index i = 0; i < entries; i += 2) {
+          by_steps = fma(Pack::load(own + i * Pack::size), factor(kOfHistory + i), by_steps);
+          by_changes = fma(Pack::load(own + (i + 1) * Pack::size), factor(kOfHistory + i + 1), by_changes);
         }
         // No coordinate has a use for a longer step, and a wild one must not overflow.
-        (best + min(max(by_steps + by_changes, Pack(-1e3)), Pack(1e3))).store(point.data() + at);
+        (best + min(max(by_steps + by_changes, Pack(-1e3)), Pack(1e3))).store(here_data + at);
       }
     }
   });
 }
+
+bool Accelerator::plain_next() const { return pairs_ == 0 || notes_(kRefusals, 0) >= kRefusalsBeforePlain; }
 
 Vector Accelerator::best_update(Index column) const {
   return (best_.col(column) + gradient_.col(column) / notes_(kScale, column)).abs();
 }
 
 void Accelerator::keep_columns(const std::vector<Index>& columns) {
+  const Index old_width = best_.cols();
   for (Matrix* matrix : {&best_, &gradient_, &notes_, &factors_}) *matrix = take_columns(*matrix, columns);
-  for (Index i = 0; i < held(); ++i) {
-    steps_[i] = take_columns(steps_[i], columns);
-    changes_[i] = take_columns(changes_[i], columns);
+  const Index width = best_.cols();
+  // The columns ascend and the width does not grow, so the history can close up in place.
+  const auto lane_of = [&](Index at) { return history_.data() + at / Pack::size * history_stride() + at % Pack::size; };
+  for (Index row = 0; row < best_.rows(); ++row) {
+    for (Index k = 0; k < width; ++k) {
+      const float* source = lane_of(k < std::ssize(columns) ? row * old_width + columns[k] : row * width);
+      float* target = lane_of(row * width + k);
+      for (Index i = 0; i < 2 * held(); ++i) target[i * Pack::size] = source[i * Pack::size];
+    }
   }
 }
 

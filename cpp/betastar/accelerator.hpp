@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "betastar/context.hpp"
+#include "betastar/simd.hpp"
 
 namespace betastar {
 
@@ -25,6 +26,9 @@ class Accelerator {
 
   // Whether the last point given became the column's best.
   bool accepted(Index column) const { return notes_(kRefusals, column) == 0; }
+
+  // For coupled columns, whether the point proposed is the plain update, which will be accepted unseen.
+  bool plain_next() const;
   const Matrix& best_point() const { return best_; }
   // For coupled columns, the squared length of the best point's plain step, in the metric.
   double residual() const { return (notes_.row(kGradientSq) * notes_.row(kMetric)).sum(); }
@@ -42,6 +46,7 @@ class Accelerator {
   Index step_change(Index i, Index j) const { return kFirstProduct + (3 + i) * memory_ + j; }
   Index change_change(Index i, Index j) const { return step_change(memory_ + std::min(i, j), std::max(i, j)); }
   Index slot(Index age_rank) const { return (pairs_ - held() + age_rank) % memory_; }
+  Index history_stride() const { return 2 * memory_ * Pack::size; }
   Index held() const { return std::min(pairs_, memory_); }
 
   RowVector measure(const Matrix& point, const Matrix& plain, const RowVector& scale);
@@ -57,8 +62,9 @@ class Accelerator {
   Index pairs_ = -1;  // none until the second point
   Matrix best_;
   Matrix gradient_;
-  std::vector<Matrix> steps_;
-  std::vector<Matrix> changes_;  // of the gradient, with the sign that makes step . change positive
+  // Past steps and gradient changes, signed so that step . change is positive. All of one pack's lie together, in
+  // single precision, because reading them is most of the cost.
+  Eigen::ArrayXf history_;
   Matrix notes_;
   Matrix factors_;  // for `move`: the damping, then the multiples of the gradient, the steps and the changes
 };

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <exception>
 #include <mutex>
+#include <thread>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -103,6 +104,41 @@ void Context::run_threaded(Index tasks, FunctionRef<void(Index, int)> task) {
     serial_until_ = now - kSerialSpell * std::max(seconds_saved_, -kLargestCredit);
     seconds_saved_ = 0;
   }
+}
+
+void Context::parallel_jobs(Index jobs, FunctionRef<void(Index, Context&)> job) {
+  struct Abandoned {};
+  std::atomic<Index> next_job = 0;
+  std::atomic<int> running = 0;
+  std::atomic<bool> abandoned = false;
+  const std::thread::id caller = std::this_thread::get_id();
+  const auto poll = [&](double) {
+    if (abandoned) throw Abandoned();
+    if (std::this_thread::get_id() == caller) checkpoint();
+  };
+  const auto work = [&](Index, int) {
+    try {
+      ++running;
+      for (Index index = next_job++; index < jobs; index = next_job++) {
+        poll(0);
+        Context own(1, poll, time_limit_ - elapsed());
+        job(index, own);
+      }
+      --running;
+      // Only the caller's thread can hear Ctrl-C, so it keeps listening while others finish.
+      while (running > 0 && std::this_thread::get_id() == caller) {
+        poll(0);
+        std::this_thread::yield();
+      }
+    } catch (const Abandoned&) {
+      return;
+    } catch (...) {
+      abandoned = true;
+      throw;
+    }
+  };
+  if (threads_ > 1 && jobs > 1) return run_threaded(std::min<Index>(threads_, jobs), work);
+  work(0, 0);
 }
 
 void Context::checkpoint() {

@@ -1,6 +1,7 @@
 // What one native call runs in: its threads, its clock, and its line back to the caller.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 
@@ -38,9 +39,13 @@ class Context {
   // the order, so tasks write to their own slots and the caller sums those in order. An exception is rethrown here.
   void parallel_for(Index tasks, double work, FunctionRef<void(Index, int)> task);
 
+  // Calls job(index, context) for each index below `jobs`. Each is long, and gets a serial context of its own through
+  // which it hears of an interruption.
+  void parallel_jobs(Index jobs, FunctionRef<void(Index, Context&)> job);
+
   // Polls if it is time to. Long serial loops call this; it is not for use inside a task.
   void checkpoint();
-  void set_progress(double done) { progress_ = done; }
+  void set_progress(double done) { progress_ = done; }  // from any thread
   bool out_of_time() const;
 
  private:
@@ -53,7 +58,7 @@ class Context {
   double time_limit_;
   Clock::time_point start_ = Clock::now();
   double next_poll_;
-  double progress_ = -1;
+  std::atomic<double> progress_ = -1;
   double unpolled_work_ = 0;
   double seconds_saved_ = 0;
   double serial_until_ = 0;

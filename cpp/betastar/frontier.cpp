@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "betastar/knob.hpp"
-#include "betastar/state.hpp"
+#include "betastar/reduce.hpp"
 
 namespace betastar {
 namespace {
@@ -12,6 +12,9 @@ namespace {
 // Growing clusters from a neighbour is reliable and quick over a step in beta no longer than this.
 constexpr double kLongestStep = 0.75;
 constexpr std::size_t kMostPoints = 2000;
+constexpr double kSmallTableCost = 6e5;
+constexpr double kShortestRun = 6;
+constexpr Index kMostRuns = 8;
 
 Point solve_from(Solver& solver, double beta, const Point& start) {
   if (start.hard() || start.clusters() == 1) return solver.solve(beta);
@@ -79,14 +82,30 @@ std::vector<Point> frontier_at(Solver& solver, std::vector<double> betas) {
   const bool upward = solver.starts_sharp();
   std::sort(betas.begin(), betas.end());
   if (!upward) std::reverse(betas.begin(), betas.end());
-  std::vector<Point> points;
-  for (const double beta : betas) {
-    solver.context().set_progress(static_cast<double>(points.size()) / static_cast<double>(betas.size()));
-    if (points.empty()) {
-      points.push_back(solver.solve(beta));
-    } else {
-      points.push_back(points.back().beta == beta ? Point(points.back()) : solve_from(solver, beta, points.back()));
+  const Index count = std::ssize(betas);
+  std::vector<Point> points(count);
+  std::atomic<Index> done = 0;
+  const auto trace = [&](Solver& own, Range run) {
+    for (Index i = run.begin; i < run.end; ++i) {
+      solver.context().set_progress(static_cast<double>(done++) / static_cast<double>(count));
+      if (i == run.begin) {
+        points[i] = own.solve(betas[i]);
+      } else {
+        points[i] = betas[i] == betas[i - 1] ? points[i - 1] : solve_from(own, betas[i], points[i - 1]);
+      }
     }
+  };
+  // A small table's sweeps are too short to share out, but a cold start costs it little, so it shares out the betas.
+  const Index runs = Sweep::cost(solver.table()) < kSmallTableCost
+                         ? std::min(part_count(count, static_cast<double>(count), kShortestRun), kMostRuns)
+                         : 1;
+  if (runs == 1) {
+    trace(solver, {0, count});
+  } else {
+    solver.context().parallel_jobs(runs, [&](Index run, Context& context) {
+      Solver own(solver, run + 1, context);
+      trace(own, share(count, runs, upward ? run : runs - 1 - run));  // the slowest first
+    });
   }
   if (upward) std::reverse(points.begin(), points.end());
   share_improvements(solver, points);

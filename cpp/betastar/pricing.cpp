@@ -1,105 +1,172 @@
 #include "betastar/pricing.hpp"
 
 #include <cmath>
+#include <tuple>
 
 #include "betastar/knob.hpp"
+#include "betastar/proofs.hpp"
 #include "betastar/starts.hpp"
 #include "betastar/state.hpp"
 
 namespace betastar {
 namespace {
 
-// The decoder of the cluster that suits a row best.
+// The cluster that suits a row best.
 class Homes {
  public:
-  Homes(const Table& table, const Mixture& mixture, double beta, Context& context) : table_(table), mixture_(mixture) {
+  Homes(const Table& table, const Mixture& mixture, double beta, Context& context)
+      : table_(table), mixture_(mixture), beta_(beta) {
     Matrix roots = pad_columns(mixture.roots);
     scores_from_roots(table, roots, RowVector::Constant(roots.cols(), 1 / beta), scores_, context);
     bias_ = pad_columns(mixture.log_weights);
   }
 
-  Vector of_row(Index x) const {
+  Index of_row(Index x) const {
     RowVector logits(bias_.size());
     gather(table_.channel(), {x, x + 1}, {scores_.data(), scores_.cols()}, bias_.data(), {logits.data(), 0},
            logits.size());
     Index home = 0;
     logits.head(mixture_.size()).maxCoeff(&home);
-    return mixture_.roots.col(home).square();
+    return home;
+  }
+
+  // D(W_x || q_z).
+  double divergence(Index x, Index z) const {
+    double fit = 0;
+    table_.channel().for_row(x, [&](Index y, double value) { fit += value * scores_(y, z); });
+    return table_.row_information[x] - beta_ * fit;
   }
 
  private:
   const Table& table_;
   const Mixture& mixture_;
+  double beta_;
   Matrix scores_;
   RowVector bias_;
 };
 
-void add_fresh_starts(Sweep& sweep, const Refined& solution, double beta, Index count, Random& random,
-                      StartList& starts) {
+// Starts that are sharper than the solution's clusters: single rows, and clusters leaning towards one row.
+void add_row_starts(Sweep& sweep, const Refined& solution, double beta, Index count, Random& random,
+                    StartList& starts) {
   const Table& table = sweep.table();
-  const Mixture& mixture = solution.mixture;
-  const Homes homes(table, mixture, beta, sweep.context());
-  const Index end = starts.size() + count;
+  const Homes homes(table, solution.mixture, beta, sweep.context());
+  std::vector<std::tuple<Index, Index, double>> rows;  // home, row, and the home's share of the start
 
   // What a row would gain from a decoder of its own. With its mass, that bounds c at the row from below.
   const Vector regret = (table.row_information - beta * solution.log_norm).max(1e-300);
-  const Index sharp = table.rows() <= count ? table.rows() : count * KNOB(psharp, 0.3);
-  for (const Index x : largest(beta * table.p_x.log() + regret, sharp))
-    starts.add_row(x, homes.of_row(x), KNOB(pblend, 0.01), beta);
-
-  // Rows drawn as in k-means++ lean their cluster one way, which starts a split.
-  const Index leaning = (end - starts.size()) * KNOB(plean, 0.6);
-  if (leaning > 0) {
+  const Index sharp = table.rows() <= count ? table.rows() : count * KNOB(psharp, 0.6);
+  for (const Index x : largest(beta * table.p_x.log() + regret, sharp)) {
+    const Index home = homes.of_row(x);
+    // A row that has a cluster to itself would only find that cluster again.
+    if (solution.mixture.size() == 1 || homes.divergence(x, home) > KNOB(alone, 1e-3) * beta)
+      rows.emplace_back(home, x, KNOB(pblend, 0.01));
+  }
+  if (count > sharp) {
+    // Drawn as in k-means++.
     const Vector waits = Vector::NullaryExpr(table.rows(), [&] { return random.uniform(); }).log();
-    for (const Index x : largest(waits / (table.p_x * regret).max(1e-300), leaning)) {
-      starts.add_row(x, homes.of_row(x), 0.3 + 0.6 * random.uniform(), beta);
+    for (const Index x : largest(waits / (table.p_x * regret).max(1e-300), count - sharp)) {
+      rows.emplace_back(homes.of_row(x), x, 0.3 + 0.6 * random.uniform());
     }
   }
+  // Starts from one cluster climb side by side, where they can meet.
+  std::sort(rows.begin(), rows.end());
+  for (const auto& [home, x, blend] : rows) starts.add_row(x, solution.mixture.roots.col(home).square(), blend, beta);
+}
 
-  // The rest lean a cluster towards one of its columns.
-  for (Index z = random.below(mixture.size()); starts.size() < end; z = (z + 1) % mixture.size()) {
+Index draw(const Vector& weights, Random& random) {
+  double mark = random.uniform() * weights.sum();
+  Index index = 0;
+  while (index + 1 < weights.size() && (mark -= weights[index]) > 0) ++index;
+  return index;
+}
+
+// Starts that are blunter than the clusters, or lean towards a column. Where the table has zeros, no small change turns
+// clusters into their union, so it has to be tried.
+void add_cluster_starts(const Table& table, const Mixture& mixture, double beta, Index count, Random& random,
+                        StartList& starts) {
+  const Vector weights = mixture.log_weights.exp().transpose();
+  if (mixture.size() > 1) starts.add(table.p_y, beta);
+  const Index offset = random.below(mixture.size());
+  for (Index index = 1; index < count; ++index) {
+    const Index z = (offset + index) % mixture.size();
     Vector decoder = mixture.roots.col(z).square();
-    double mark = random.uniform() * mixture.roots.col(z).sum();
-    Index y = 0;
-    while (y + 1 < table.cols() && (mark -= mixture.roots(y, z)) > 0) ++y;
-    decoder[y] = decoder[y] > 0.25 && random.below(2) == 0 ? 0.3 * decoder[y]
-                                                           : decoder[y] + 2 * random.uniform() * mixture.roots(y, z);
-    starts.add(decoder, beta);
+    const Index y = draw(mixture.roots.col(z), random);
+    Vector sharers = weights * mixture.roots.row(y).transpose().square();
+    switch (mixture.size() == 1 ? 0 : random.below(4)) {
+      case 0:
+        decoder[y] = decoder[y] > 0.25 && random.below(2) == 0
+                         ? 0.3 * decoder[y]
+                         : decoder[y] + 2 * random.uniform() * mixture.roots(y, z);
+        break;
+      case 1:
+        decoder += 2 * random.uniform() * table.p_y;
+        break;
+      case 2:
+        sharers[z] = 0;
+        decoder += 2 * random.uniform() * mixture.roots.col(draw(sharers.sqrt(), random)).square();
+        break;
+      default:
+        sharers = sharers.sqrt() / std::sqrt(sharers.sum() + 1e-300);
+        for (Index row = 0; row < table.cols(); ++row)
+          decoder[row] = (mixture.roots.row(row).square() * sharers.transpose()).sum();
+    }
+    starts.add(decoder + KNOB(cblend, 0.003) * table.p_y, beta);
   }
 }
 
 }  // namespace
 
-Prices Pricer::price(const Refined& solution, double beta, double tolerance, Index fresh, Index most_steps) {
+Prices Pricer::price(const Refined& solution, double beta, double tolerance, FreshStarts fresh, Index most_steps) {
   const Table& table = sweep_.table();
   StartList starts(table);
   for (Peak& peak : remembered_) starts.add_root(std::move(peak.root), beta);
+  const Index memory = std::clamp<Index>(ceil_div(KNOB(pool, 0.25) * solution.mixture.size(), 8) * 8, 8, 64);
   remembered_.clear();
-  add_fresh_starts(sweep_, solution, beta, fresh, random_, starts);
+  if (fresh.from_clusters > 0) add_cluster_starts(table, solution.mixture, beta, fresh.from_clusters, random_, starts);
+  if (fresh.from_rows > 0) add_row_starts(sweep_, solution, beta, fresh.from_rows, random_, starts);
 
+  Proof proof{kInfinity, {}};
+  if (fresh.from_rows > 0 && std::min(table.rows(), table.cols()) == 2) {
+    proof = prove_price(table, table.p_x.log() - solution.log_norm, beta, tolerance / 10, sweep_.context());
+    if (proof.witness.size() > 0) starts.add(table.mix_rows(proof.witness, sweep_.context()), beta);
+  }
+
+  const Matrix known = pad_columns(solution.mixture.roots);
   const Climb plan{.goal = Climb::Goal::kPrice,
                    .beta = beta,
                    .log_norm = &solution.log_norm,
+                   .known = &known,
+                   .known_values = &solution.excess,
                    .tolerance = KNOB(ptol, 0.1) * tolerance,
-                   .horizon = KNOB(phorizon, 20),
+                   .horizon = std::clamp(KNOB(phwork, 1e6) / Sweep::cost(table), KNOB(phorizon, 20), 1e3),
                    .most_steps = most_steps};
-  std::vector<Peak> peaks = climb(sweep_, starts.all(), plan);
+  std::vector<Peak> peaks;
+  const Index batch_size = std::clamp<Index>(KNOB(pbatch, 20000) / table.cols(), 32, KNOB(pbmax, 128));
+  const Index batches = ceil_div(starts.size(), batch_size);
+  for (Index batch = 0; batch < batches; ++batch) {
+    const Range packs = share(ceil_div(starts.size(), 8), batches, batch);
+    for (Peak& peak : climb(sweep_, starts.take({8 * packs.begin, std::min(8 * packs.end, starts.size())}), plan))
+      peaks.push_back(std::move(peak));
+  }
 
-  Matrix roots = Matrix::Zero(table.cols(), std::ssize(peaks));
-  for (Index k = 0; k < roots.cols(); ++k) roots.col(k) = peaks[k].root;
-  const Neighbours near = nearest_columns(roots, pad_columns(solution.mixture.roots), solution.mixture.size(),
-                                          table.cols(), sweep_.context());
-
-  Prices prices{std::max(solution.excess, 0.0), {}};
-  for (Index k = 0; k < roots.cols(); ++k) {
-    Peak& peak = peaks[k];
+  // Improvements first, and then the misses that come nearest for their distance, which a small change may turn.
+  const auto rank = [&](const Peak& peak) {
+    return peak.lead > tolerance && peak.value > tolerance ? peak.value : std::min(peak.lead, 0.0) / peak.distance;
+  };
+  std::stable_sort(peaks.begin(), peaks.end(), [&](const Peak& a, const Peak& b) { return rank(a) > rank(b); });
+  Prices prices{std::max(solution.excess.maxCoeff(), 0.0), proof.upper, {}};
+  for (Peak& peak : peaks) {
     prices.gap = std::max(prices.gap, peak.value);
+    const bool news = rank(peak) > 0;
+    if (!news && std::ssize(remembered_) >= memory) continue;
+    const auto repeats = [&](const Peak& other) {
+      return (peak.root - other.root).square().sum() < KNOB(dup, 0.3) * peak.distance;
+    };
+    std::vector<Peak>& list = news ? prices.news : remembered_;
     if (KNOB(trace, 0) > 1)
-      std::printf("   peak %.3e dist %.2e logw %.1f\n", peak.value, near.distance[k], peak.log_weight);
-    // A cluster that has not quite settled has a peak just beside it, which is no news.
-    if (near.distance[k] < KNOB(own, 1e-4) * beta) continue;
-    if (peak.value > tolerance) prices.news.push_back(peak);
-    if (std::ssize(remembered_) < KNOB(pool, 0.5) * fresh) remembered_.push_back(std::move(peak));
+      std::printf("   peak %.3e lead %.2e dist %.2e logw %.1f\n", peak.value, peak.lead, peak.distance,
+                  peak.log_weight);
+    if (std::none_of(list.begin(), list.end(), repeats)) list.push_back(std::move(peak));
   }
   return prices;
 }

@@ -8,8 +8,14 @@
 namespace betastar {
 
 struct Prices {
-  double gap;              // the largest beta log c found, which estimates the distance to the optimum from above
-  std::vector<Peak> news;  // decoders that differ from the solution's own and would improve it, best first
+  double gap;  // the largest beta log c found, which estimates the distance to the optimum from above
+  double proved_gap = kInfinity;  // finite after a search from fresh starts if X or Y is binary
+  std::vector<Peak> news;         // decoders that differ from the solution's own and would improve it, best first
+};
+
+struct FreshStarts {
+  Index from_rows = 0;
+  Index from_clusters = 0;
 };
 
 class Pricer {
@@ -20,7 +26,7 @@ class Pricer {
   void remember(std::vector<Peak> peaks) { remembered_ = std::move(peaks); }
 
   // Climbs from `fresh` new starts and the remembered ones. A decoder is news if its beta log c exceeds `tolerance`.
-  Prices price(const Refined& solution, double beta, double tolerance, Index fresh, Index most_steps);
+  Prices price(const Refined& solution, double beta, double tolerance, FreshStarts fresh, Index most_steps);
 
  private:
   Sweep& sweep_;

@@ -45,6 +45,16 @@ struct Survey {
   RowVector overlap;     // the mean of q(z|x)^2
 };
 
+// Adds p(x) q(z|x)^2 over a block to `total`.
+void add_overlaps(const Table& table, const Block& block, double* total) {
+  for (Index x = block.rows.begin; x < block.rows.end; ++x) {
+    const double* row = block.values.row(x - block.rows.begin);
+    const Pack inverse = 1 / table.p_x[x];
+    for (Index k = 0; k < block.width; k += Pack::size)
+      (Pack::load(row + k) * inverse * Pack::load(row + k)).add_to(total + k);
+  }
+}
+
 Survey survey(Iteration& iteration, const Matrix& roots, Index count, Tradeoff tradeoff, Matrix& mass,
               Vector* log_norm) {
   const Table& table = iteration.table();
@@ -52,13 +62,8 @@ Survey survey(Iteration& iteration, const Matrix& roots, Index count, Tradeoff t
   const Index width = roots.cols();
   Survey result{0, nearest_columns(roots, roots, count, table.cols(), context).index, {}, {}};
   const auto look = [&](const Block& block) {
-    for (Index x = block.rows.begin; x < block.rows.end; ++x) {
-      const double* row = block.values.row(x - block.rows.begin);
-      add_split_entropies(row, result.partners, block.sums);
-      const Pack inverse = 1 / table.p_x[x];
-      for (Index k = 0; k < width; k += Pack::size)
-        (Pack::load(row + k) * inverse * Pack::load(row + k)).add_to(block.sums + width + k);
-    }
+    for (Index i = 0; i < block.rows.size(); ++i) add_split_entropies(block.values.row(i), result.partners, block.sums);
+    add_overlaps(table, block, block.sums + width);
   };
   const Sweep::Step inspect = look;
   result.bound = iteration.update(&mass, {.log_norm = log_norm, .inspect = &inspect, .inspect_sums = 2 * width});
@@ -103,115 +108,132 @@ class Refiner {
 
   Refined run(const Mixture& start) {
     load(start);
-    std::vector<double> bounds;
     Index next_survey = KNOB(first, 2);
     for (Index update = 1;; ++update) {
-      const Index window = KNOB(window, 8);
-      const Index span = std::max<Index>(window, KNOB(wfrac, 0.15) * std::ssize(bounds));
-      const double recent_gain = std::ssize(bounds) > span ? bounds.back() - bounds.end()[-1 - span] : kInfinity;
-      const bool settled = (recent_gain <= limits_.gain && excess_ <= limits_.excess) ||
-                           (residual_ <= 1e-7 * limits_.gain && excess_ <= std::min(limits_.excess, limits_.gain)) ||
-                           recent_gain <= 1e-17;
+      const bool settled = has_settled(update);
       const bool spent = update >= limits_.most_updates || context_.out_of_time();
-      if (settled || spent) retreat();
-      const RowVector log_weights = read_weights();
-      iteration_.set_roots(point_, log_weights, tradeoff_);
+      const bool last = settled || spent;
+      if (last && advanced_) point_ = accelerator_->best_point();
+      log_weights_ = pad_log_weights(normalised_logs(origin_ + point_.row(rows_).head(count_) / weight_units_));
+      iteration_.set_roots(point_, log_weights_, tradeoff_);
 
-      Refined result;
+      Vector log_norm;
       std::optional<Survey> seen;
-      if (update >= next_survey || settled || spent)
-        seen = survey(iteration_, point_, count_, tradeoff_, mass_, &result.log_norm);
-      const double bound = seen ? seen->bound : iteration_.update(&mass_);
-      const RowVector weights = column_sums(mass_, context_);
-      const RowVector log_c = (weights.max(kLeastWeight).log() - log_weights).head(count_);
-      const bool improved = bounds.empty() || bound >= bounds.back() - kSlack || settled || spent;
+      if (last || (advanced_ && update >= next_survey)) {
+        seen = survey(iteration_, point_, count_, tradeoff_, mass_, last ? &log_norm : nullptr);
+      }
+      const double bound = seen ? seen->bound : advanced_ ? iteration_.update(&mass_) : first_update();
+      weights_ = column_sums(mass_, context_);
+      log_c_ = (weights_.max(kLeastWeight).log() - log_weights_).head(count_);
+      const bool improved = last || bounds_.empty() || bound >= bounds_.back() - kSlack;
+      bounds_.push_back(improved ? bound : bounds_.back());
       if (KNOB(trace, 0) > 2)
         std::printf("    update %ld K %ld bound %.13f excess %.2e res %.2e %s\n", update, count_, bound / kLn2,
-                    tradeoff_.beta * log_c.maxCoeff(), residual_, improved ? "" : "refused");
+                    tradeoff_.beta * log_c_.maxCoeff(), residual_, improved ? "" : "refused");
 
       if (seen && improved && !spent) {
-        next_survey = update + KNOB(period, 8);
-        if (prune(*seen, weights, log_c)) {
+        const bool pruned = prune(*seen);
+        next_survey = update + (pruned ? KNOB(again, 3) : KNOB(period, 10));
+        // The scale of each weight's step holds only while the weight stays near where it was.
+        if (pruned || (!last && (log_weights_.head(count_) - origin_).abs().maxCoeff() > KNOB(stale, 2))) {
           load(Mixture::of_state(mass_));
-          bounds.push_back(bound);
-          next_survey = update + KNOB(again, 3);
           continue;
         }
       }
-      if (settled || spent) {
-        result.mixture = {point_.topLeftCorner(rows_, count_), log_weights.head(count_)};
-        result.mixture.roots.rowwise() /= column_sums(point_.topRows(rows_).square(), context_).head(count_).sqrt();
-        result.bound = bound;
-        result.excess = tradeoff_.beta * log_c.maxCoeff();
-        result.updates = update;
-        result.settled = settled;
-        return result;
-      }
-      advance(bound, weights, log_weights, log_c, improved);
-      bounds.push_back(improved ? bound : bounds.back());
+      if (last) return {current_mixture(), bound, tradeoff_.beta * log_c_, std::move(log_norm), update, settled};
+      advance(bound, improved);
     }
   }
 
  private:
   static constexpr double kSlack = 1e-14;
 
-  // The last row holds log weights, scaled so that a cluster's weight is the whole of its metric.
-  double weight_unit() const { return std::sqrt(tradeoff_.beta / KNOB(boost, 1)) / 2; }
+  bool has_settled(Index update) const {
+    const Index span = std::max<Index>(KNOB(window, 8), KNOB(wfrac, 0.15) * std::ssize(bounds_));
+    const double recent_gain = std::ssize(bounds_) > span ? bounds_.back() - bounds_.end()[-1 - span] : kInfinity;
+    // Where the update converges fast, its step alone shows that little is left.
+    const bool still =
+        residual_ <= KNOB(still, 1e-4) * limits_.gain && excess_ * excess_ <= KNOB(still2, 1e-4) * limits_.gain;
+    const bool polished = excess_ <= limits_.excess || update > limits_.most_polishing_updates;
+    return (recent_gain <= limits_.gain || still) && polished;
+  }
 
+  // The point's last row holds each log weight's distance from `origin_`, in `weight_units_`.
   void load(const Mixture& mixture) {
     count_ = mixture.size();
     accelerator_.reset();
     point_ = Matrix::Zero(rows_ + 1, padded(count_));
     point_.topLeftCorner(rows_, count_) = mixture.roots;
-    point_.row(rows_).head(count_) = weight_unit() * normalised_logs(mixture.log_weights);
+    origin_ = normalised_logs(mixture.log_weights);
+    weight_units_ = RowVector::Ones(count_);
     plain_.resize(point_.rows(), point_.cols());
-    const Index memory = point_.size() > 500000 ? 4 : KNOB(mem, 8);
-    accelerator_.emplace(point_.rows(), point_.cols(), memory, Accelerator::Columns::kCoupled, context_);
     advanced_ = false;
     excess_ = residual_ = kInfinity;
   }
 
-  RowVector read_weights() { return pad_log_weights(normalised_logs(point_.row(rows_).head(count_) / weight_unit())); }
-
-  // Goes back from the last proposal to the best point.
-  void retreat() {
-    if (advanced_) point_ = accelerator_->best_point();
+  Mixture current_mixture() const {
+    Mixture mixture{point_.topLeftCorner(rows_, count_), log_weights_.head(count_)};
+    RowVector norms = RowVector::Zero(count_);
+    for (Index y = 0; y < rows_; ++y) norms += mixture.roots.row(y).square();
+    mixture.roots.rowwise() *= RowVector(norms.rsqrt());
+    return mixture;
   }
 
-  void advance(double bound, const RowVector& weights, const RowVector& log_weights, const RowVector& log_c,
-               bool improved) {
+  // Also measures how much of its rows each cluster holds. The objective's curvature in a log weight is proportional to
+  // that share, so a cluster that shares its rows takes steps longer than the plain update's.
+  double first_update() {
+    const auto look = [&](const Block& block) { add_overlaps(iteration_.table(), block, block.sums); };
+    const Sweep::Step inspect = look;
+    const double bound = iteration_.update(&mass_, {.inspect = &inspect, .inspect_sums = point_.cols()});
+    overlaps_ = iteration_.inspected().head(count_);
+    return bound;
+  }
+
+  void advance(double bound, bool improved) {
     const Index width = point_.cols();
-    roots_from_mass(mass_, weights, plain_, context_);
-    const RowVector rise = log_c.max(-KNOB(fall, 4));
+    const RowVector rise = log_c_.max(-KNOB(fall, 4));
+    if (!advanced_) {
+      const RowVector held = overlaps_ / weights_.head(count_).max(kLeastWeight);
+      boosts_ = (KNOB(dscale, 1.5) * held + KNOB(delta, 0.02) + rise.abs() + (1 - tradeoff_.alpha)).min(1.0).inverse();
+      // In these units a cluster's weight is the whole of its metric.
+      weight_units_ = (tradeoff_.beta / boosts_).sqrt() / 2;
+      const Index memory = point_.size() > 500000 ? 5 : KNOB(mem, 8);
+      accelerator_.emplace(point_.rows(), width, memory, Accelerator::Columns::kCoupled, context_);
+    }
+    roots_from_mass(mass_, weights_, plain_, context_);
     plain_.row(rows_) = point_.row(rows_);
-    plain_.row(rows_).head(count_) += weight_unit() * KNOB(boost, 1) * rise;
-    RowVector metric = RowVector::Zero(width);
-    metric.head(count_) = (weights.head(count_) + log_weights.head(count_).exp()) / 2;
-    const RowVector plain_weights = plain_.row(rows_);
+    plain_.row(rows_).head(count_) += weight_units_ * boosts_ * rise;
+    const RowVector metric = (weights_ + log_weights_.exp()) / 2;
     accelerator_->advance(point_, plain_, RowVector::Constant(width, bound), metric,
                           RowVector::Constant(width, kSlack));
     advanced_ = true;
     if (improved) {
-      excess_ = tradeoff_.beta * log_c.maxCoeff();
+      excess_ = tradeoff_.beta * log_c_.maxCoeff();
       residual_ = accelerator_->residual();
+      best_rise_ = rise;
     }
-    // The model barely sees a light cluster, so it may not move that cluster's weight far.
-    const double reach = KNOB(wreach, 1.5) * weight_unit();
-    const auto from = accelerator_->best_point().row(rows_);
-    const RowVector to = improved ? plain_weights : RowVector(from);
-    point_.row(rows_) = point_.row(rows_).min(from.max(to) + reach).max(from.min(to) - reach);
+    // The model barely sees a light cluster, so it may not move that weight far. A plain step is unboosted, so it
+    // cannot fall.
+    const auto from = accelerator_->best_point().row(rows_).head(count_);
+    auto to = point_.row(rows_).head(count_);
+    const double reach = KNOB(wreach, 1.5);
+    if (accelerator_->plain_next()) {
+      to = from + weight_units_ * best_rise_;
+    } else {
+      to = to.min(from + weight_units_ * best_rise_.max(reach)).max(from + weight_units_ * best_rise_.min(-reach));
+    }
   }
 
   // Merges and drops clusters in `mass_`, and returns whether there were any.
-  bool prune(const Survey& seen, const RowVector& weights, const RowVector& log_c) {
+  bool prune(const Survey& seen) {
     if (count_ == 1) return false;
     Index changes = merge_pairs(seen, count_, -limits_.negligible, count_, mass_);
-    const RowVector left = changes > 0 ? column_sums(mass_, context_) : weights;
+    const RowVector left = changes > 0 ? column_sums(mass_, context_) : weights_;
     for (Index z = 0; z < count_; ++z) {
       // A light cluster whose weight would still fall at zero is dying.
       const bool dying =
-          tradeoff_.alpha == 1 && seen.overlap[z] < KNOB(dying, 0.1) * -weights[z] * std::max(log_c[z], -0.1);
-      if (left[z] != weights[z] || (!dying && weights[z] > kLeastWeight)) continue;
+          tradeoff_.alpha == 1 && seen.overlap[z] < KNOB(dying, 0.1) * -weights_[z] * std::max(log_c_[z], -0.1);
+      if (left[z] != weights_[z] || (!dying && weights_[z] > kLeastWeight)) continue;
       mass_.col(z).setZero();
       ++changes;
     }
@@ -228,7 +250,10 @@ class Refiner {
   bool advanced_ = false;
   double excess_ = kInfinity;
   double residual_ = kInfinity;
+  std::vector<double> bounds_;  // the best after each update
   Matrix point_, plain_, mass_;
+  RowVector origin_, weight_units_, boosts_, overlaps_, best_rise_;
+  RowVector log_weights_, weights_, log_c_;  // before and after the last update, and their difference
 };
 
 }  // namespace
@@ -249,25 +274,7 @@ Mixture Mixture::of_state(const Matrix& state) {
 
 Matrix Mixture::state() const { return roots.square().rowwise() * RowVector(normalised_logs(log_weights).exp()); }
 
-Neighbours nearest_columns(const Matrix& roots, const Matrix& others, Index count, Index rows, Context& context) {
-  const Matrix products = column_products(roots, others, rows, context);
-  const bool same = &roots == &others;
-  const RowVector lengths = same ? RowVector(products.matrix().diagonal().transpose().array().max(1e-300).rsqrt())
-                                 : RowVector::Ones(others.cols());
-  Neighbours result{std::vector<Index>(roots.cols()), Vector::Constant(roots.cols(), kInfinity)};
-  for (Index k = 0; k < roots.cols(); ++k) {
-    result.index[k] = same ? k : 0;
-    for (Index z = 0; z < count; ++z) {
-      const double distance = 2 - 2 * products(k, z) * lengths[z] * (same ? lengths[k] : 1);
-      if (distance >= result.distance[k] || (same && z == k)) continue;
-      result.distance[k] = distance;
-      result.index[k] = z;
-    }
-  }
-  return result;
-}
-
-Refined refine(Iteration& iteration, Mixture start, Tradeoff tradeoff, const RefineLimits& limits) {
+Refined refine(Iteration& iteration, const Mixture& start, Tradeoff tradeoff, const RefineLimits& limits) {
   return Refiner(iteration, tradeoff, limits).run(start);
 }
 

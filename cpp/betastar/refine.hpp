@@ -16,32 +16,27 @@ struct Mixture {
   Matrix state() const;
 };
 
+// In nats.
 struct RefineLimits {
-  double gain;        // stop once recent updates have raised the objective by less than this, in nats,
-  double excess;      // and no cluster has beta log c above this;
+  double gain;        // stop once recent updates have raised the objective by less than this
+  double excess;      // and no cluster has beta log c above this, which takes longer
   double negligible;  // a cluster may be merged away if that costs less than this
   Index most_updates;
+  Index most_polishing_updates = 0;  // after this many, `excess` is waived
 };
 
 struct Refined {
   Mixture mixture;
-  double bound;     // Phi, a lower bound on the objective of the mixture's encoder
-  double excess;    // the largest beta log c among its own clusters
-  Vector log_norm;  // log N(x)
+  double bound;      // Phi, a lower bound on the objective of the mixture's encoder
+  RowVector excess;  // beta log c for each cluster
+  Vector log_norm;   // log N(x)
   Index updates = 0;
   bool settled = false;
 };
 
-Refined refine(Iteration& iteration, Mixture start, Tradeoff tradeoff, const RefineLimits& limits);
+Refined refine(Iteration& iteration, const Mixture& start, Tradeoff tradeoff, const RefineLimits& limits);
 
 // Merges the cheapest pairs of neighbouring clusters until `count` are left.
 Mixture merge_down(Iteration& iteration, Mixture mixture, Tradeoff tradeoff, Index count);
-
-// For each column of `roots`, the nearest of the first `count` columns of `others`, and the squared distance to it.
-struct Neighbours {
-  std::vector<Index> index;
-  Vector distance;
-};
-Neighbours nearest_columns(const Matrix& roots, const Matrix& others, Index count, Index rows, Context& context);
 
 }  // namespace betastar

@@ -12,6 +12,8 @@ struct Pack {
   using Packet = Eigen::internal::packet_traits<double>::type;
   static constexpr Index size = sizeof(Packet) / sizeof(double);
 
+  using Narrow = float __attribute__((vector_size(size * sizeof(float)), aligned(sizeof(float))));
+
   // A comparison's outcome in each lane.
   struct Mask {
     Packet bits;
@@ -26,6 +28,14 @@ struct Pack {
 
   static Pack load(const double* from) { return Eigen::internal::ploadu<Packet>(from); }
   void store(double* to) const { Eigen::internal::pstoreu(to, lanes); }
+  static Pack load(const float* from) {
+#ifdef EIGEN_VECTORIZE_AVX512
+    return _mm512_cvtps_pd(_mm256_loadu_ps(from));  // GCC would convert in two halves
+#else
+    return __builtin_convertvector(*reinterpret_cast<const Narrow*>(from), Packet);
+#endif
+  }
+  void store(float* to) const { *reinterpret_cast<Narrow*>(to) = __builtin_convertvector(lanes, Narrow); }
   void add_to(double* to) const { (load(to) + *this).store(to); }
 
   // The first `count` values, then `filler`.

@@ -46,6 +46,17 @@ Solver::Solver(const Table& table, const SolveOptions& options, Context& context
   pricer_.remember(threshold_.peaks);
 }
 
+Solver::Solver(const Solver& parent, Index number, Context& context)
+    : options_(parent.options_),
+      iteration_(parent.table(), context),
+      threshold_(parent.threshold_),
+      pricer_(iteration_.sweep(), options_.seed + 2 * number),
+      random_(options_.seed + 2 * number + 1),
+      limit_(parent.limit_),
+      tolerance_(parent.tolerance_) {
+  pricer_.remember(threshold_.peaks);
+}
+
 bool Solver::starts_sharp() const {
   return table().rows() <= cluster_budget(table()) &&
          table().rows() <= std::max<Index>(KNOB(sharp, 64), 2 * table().cols());
@@ -61,18 +72,16 @@ Point Solver::measure(Matrix state, double beta) {
 
 Point Solver::solve(double beta, const Matrix* from) {
   updates_ = 0;
+  proved_optimum_ = kInfinity;
   Point point = choose(beta, from);
   point.beta = beta;
   point.iterations = updates_;
   // The frontier lies under both the line of slope `upper` and I(X;Y), which bounds the optimum with proof.
   const double ceiling = beta < threshold_.upper ? table().mutual_information * (1 - beta / threshold_.upper) : 0;
-  const double proved_gap = std::max(ceiling - point.objective(beta), 0.0);
-  point.gap = std::min(point.gap, proved_gap);
+  const double proved_gap = std::max(std::min(ceiling, proved_optimum_) - point.objective(beta), 0.0);
   point.certified = proved_gap <= tolerance_;
-  if (point.certified) {
-    point.gap = proved_gap;
-    point.status = Status::kOptimal;
-  }
+  point.gap = point.certified ? proved_gap : std::min(point.gap, proved_gap);
+  if (point.certified) point.status = Status::kOptimal;
   return point;
 }
 
@@ -90,6 +99,7 @@ Point Solver::choose(double beta, const Matrix* from) {
   if (beta < kSmallestBeta && allows(table().rows())) return sufficient_point(table());
 
   Point point = search(std::max(beta, kSmallestBeta), from);
+  if (beta < kSmallestBeta) proved_optimum_ = kInfinity;
   if (limit_ > 1 && point.objective(beta) < tolerance_) {
     // Any encoder is within the tolerance here, but the answer must still be informative.
     Point faint = barely_informative(beta);
@@ -125,6 +135,7 @@ std::optional<Point> Solver::tie_at_threshold(double beta) {
     if (masses.size() > 1) return whole;
   }
   Point below = search(beta * (1 - 1e-4), nullptr);
+  proved_optimum_ = kInfinity;
   if (below.information.rate < 1e-3 * table().entropy) return std::nullopt;
   below = measure(settle(Mixture::of_state(below.soft.state), beta, 0, 0).mixture.state(), beta);
   return ties(below.information) && below.information.rate > 1e-3 * table().entropy ? std::optional(below)
@@ -159,6 +170,7 @@ Point Solver::search(double beta, const Matrix* from) {
   if (outcome.capped && limit_ > 1) exchange(outcome, beta);
 
   Point point = measure(outcome.refined.mixture.state(), beta);
+  proved_optimum_ = outcome.refined.bound + outcome.prices.proved_gap;
   point.gap = std::max(outcome.prices.gap - (point.objective(beta) - outcome.refined.bound), 0.0);
   if (outcome.capped) point.status = options_.clusters > 0 ? Status::kClusterLimit : Status::kClusterBudget;
   if (!outcome.refined.settled || (!outcome.capped && !outcome.prices.news.empty())) {
@@ -168,53 +180,83 @@ Point Solver::search(double beta, const Matrix* from) {
   return point;
 }
 
+bool Solver::meticulous(Index clusters) const {
+  return Sweep::cost(table()) * static_cast<double>(padded(clusters)) <=
+         (options_.alone ? KNOB(malone, 3e7) : KNOB(mrun, 1e6));
+}
+
 Refined Solver::settle(Mixture mixture, double beta, double gain, double excess) {
+  // A tail that should grow back from zero would do so too slowly to be noticed, so each comes down from above.
+  for (Index y = 0; y < table().cols() && mixture.size() > 1; ++y) {
+    mixture.roots.row(y) = mixture.roots.row(y).max(std::sqrt(KNOB(lift, 1e-6) * table().p_y[y]));
+  }
   const RefineLimits limits{gain, excess, KNOB(negl, 1e-3) * tolerance_,
-                            std::max<Index>(options_.most_updates - updates_, 1)};
-  Refined refined = refine(iteration_, std::move(mixture), {beta}, limits);
+                            std::max<Index>(options_.most_updates - updates_, 1), KNOB(mostpolish, 1000)};
+  Refined refined = refine(iteration_, mixture, {beta}, limits);
   updates_ += refined.updates;
   if (KNOB(trace, 0) > 0)
     std::printf(" beta %.4f refine %ld K %ld bound %.11f excess %.1e  (%.0f Mwork)\n", beta, refined.updates,
-                refined.mixture.size(), refined.bound / kLn2, refined.excess, iteration_.sweep().spent() / 1e6);
+                refined.mixture.size(), refined.bound / kLn2, refined.excess.maxCoeff(),
+                iteration_.sweep().spent() / 1e6);
   return refined;
 }
 
-Prices Solver::price(const Refined& solution, double beta, bool thorough) {
-  const double affordable = KNOB(pwork, 2e7) / Sweep::cost(table());
-  const double wanted = KNOB(pk, 2) * static_cast<double>(solution.mixture.size()) + KNOB(p0, 16);
-  const double fresh =
-      std::clamp(affordable, std::min(wanted, KNOB(pmin, 32)), thorough ? KNOB(pthor, 2) * wanted : wanted);
+Prices Solver::price(const Refined& solution, double beta, Breadth breadth) {
+  const Index clusters = solution.mixture.size();
+  FreshStarts fresh;
+  if (breadth == Breadth::kLight) fresh = {std::min(clusters + 12, table().rows()), clusters / 4 + 8};
+  if (breadth == Breadth::kFull) {
+    const auto affordable = static_cast<Index>(std::min(KNOB(pwork, 1e9) / Sweep::cost(table()), 1024.0));
+    const auto cheap = static_cast<Index>(std::min(KNOB(cwork, 2e5) / Sweep::cost(table()), 48.0));
+    fresh.from_rows = std::min<Index>(std::max<Index>(KNOB(pk, 4) * clusters + 24, std::min(affordable, 32 * clusters)),
+                                      table().rows() + KNOB(p1, 8));
+    fresh.from_clusters = std::max<Index>(KNOB(ck, 0.5) * clusters + 8 + cheap, fresh.from_rows / 8);
+  }
   const double before = iteration_.sweep().spent();
-  Prices prices =
-      pricer_.price(solution, beta, tolerance_, ceil_div(static_cast<Index>(fresh), 8) * 8, KNOB(psteps, 40));
+  Prices prices = pricer_.price(solution, beta, tolerance_, fresh, KNOB(psteps, 40));
   if (KNOB(trace, 0) > 0)
-    std::printf("   price lanes %.0f gap %.2e news %zu (%.0f Mwork)\n", fresh, prices.gap, prices.news.size(),
-                (iteration_.sweep().spent() - before) / 1e6);
+    std::printf("   price lanes %.0f gap %.2e news %zu (%.0f Mwork)\n", 1.0 * fresh.from_rows + fresh.from_clusters,
+                prices.gap, prices.news.size(), (iteration_.sweep().spent() - before) / 1e6);
   return prices;
 }
 
 Solver::Outcome Solver::grow(Mixture mixture, double beta, Index limit) {
-  const double final_gain = KNOB(gain, 0.02) * tolerance_;
-  double gain = mixture.size() == 1 ? kInfinity : final_gain;
-  Outcome best;
-  for (Index round = 0;; ++round) {
-    Outcome now{settle(std::move(mixture), beta, std::max(gain, final_gain), KNOB(excess, 1e9) * tolerance_), {}};
-    const double risen = round == 0 ? kInfinity : now.refined.bound - best.refined.bound;
-    const bool tight = gain <= final_gain;
-    now.prices = price(now.refined, beta, tight);
-    std::vector<Peak>& news = now.prices.news;
+  const double final_gain = KNOB(gain, 0.03) * tolerance_;
+  bool growing = mixture.size() == 1;
+  double gain = growing ? kInfinity : final_gain;
+  double searched_at = -kInfinity;  // the bound at the last full search
+  double bound = -kInfinity;
+  for (Index fruitless = 0;;) {
+    const bool careful = meticulous(std::min(mixture.size(), limit / 2 + 1));
+    const bool polish = careful && !growing && mixture.size() < limit;
+    Outcome now{settle(std::move(mixture), beta, gain, polish ? tolerance_ / 2 : kInfinity), {}};
+    const double risen = now.refined.bound - std::exchange(bound, std::max(bound, now.refined.bound));
+    if (!growing && risen < KNOB(risen, 0.1) * tolerance_) ++fruitless;
     const Index room = limit - now.refined.mixture.size();
+    std::vector<Peak>& news = now.prices.news;
+
+    // While N(x) has barely moved, it is enough to follow up the near misses of the last full search.
+    const bool stale = bound - searched_at > KNOB(drift, 100) * tolerance_;
+    if (growing || room <= 0) {
+      now.prices = price(now.refined, beta, Breadth::kLight);
+    } else if (!stale) {
+      now.prices = price(now.refined, beta, Breadth::kRemembered);
+    }
+    if (news.empty() && !growing && (stale || careful)) {
+      now.prices = price(now.refined, beta, Breadth::kFull);
+      searched_at = bound;
+    }
     now.capped = room <= 0 && !news.empty();
     // News that has been tried and gained nothing is no longer news.
-    if (tight && !now.capped && risen < KNOB(risen, 0.1) * tolerance_) news.clear();
-    if (spent() || (tight && (now.capped || news.empty()))) return now;
+    if (!now.capped && fruitless > (careful ? KNOB(fruitless, 4) : 0)) news.clear();
+    if (spent() || (!growing && (now.capped || news.empty()))) return now;
 
     const Index added = std::min(std::max<Index>(room, 0), std::ssize(news));
     double promised = 0;
     for (Index k = 0; k < added; ++k) promised += news[k].value * std::exp(std::min(news[k].log_weight, 0.0));
-    gain = std::min(gain, KNOB(loose, 0.01) * promised);
+    growing = promised > KNOB(growing, 1e3) * tolerance_;
+    gain = growing ? KNOB(loose, 0.01) * promised : final_gain;
     mixture = with_news(now.refined.mixture, news, {0, added});
-    best = std::move(now);
   }
 }
 

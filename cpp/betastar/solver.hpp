@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "betastar/knob.hpp"
 #include "betastar/point.hpp"
 #include "betastar/pricing.hpp"
 #include "betastar/threshold.hpp"
@@ -14,6 +15,7 @@ struct SolveOptions {
   double tolerance = 7e-8;     // on the objective, in nats; scaled down where I(X;Y) is below one nat
   Index most_updates = 20000;  // for each beta
   std::uint64_t seed = 0;
+  bool alone = true;  // one answer is wanted, so it can have more time than each point of a frontier
 };
 
 // The most clusters that a search uses unless told otherwise: fewer where each costs more.
@@ -22,6 +24,9 @@ Index cluster_budget(const Table& table);
 class Solver {
  public:
   Solver(const Table& table, const SolveOptions& options, Context& context);
+
+  // An independent solver for the same problem, for use on another thread.
+  Solver(const Solver& parent, Index number, Context& context);
 
   // `from` is a state q(y,z) to start at, such as a neighbour's on the frontier.
   Point solve(double beta, const Matrix* from = nullptr);
@@ -39,6 +44,7 @@ class Solver {
   bool starts_sharp() const;
 
  private:
+  enum class Breadth { kRemembered, kLight, kFull };
   struct Outcome {
     Refined refined;
     Prices prices;
@@ -51,8 +57,10 @@ class Solver {
   Point search(double beta, const Matrix* from);
   Outcome grow(Mixture mixture, double beta, Index limit);
   void exchange(Outcome& best, double beta);
+  // Whether updates are cheap enough to go on until the gap itself, not only the objective, is within the tolerance.
+  bool meticulous(Index clusters) const;
   Refined settle(Mixture mixture, double beta, double gain, double excess);
-  Prices price(const Refined& solution, double beta, bool thorough);
+  Prices price(const Refined& solution, double beta, Breadth breadth);
   bool spent() const { return updates_ >= options_.most_updates || context().out_of_time(); }
 
   SolveOptions options_;
@@ -62,7 +70,9 @@ class Solver {
   Random random_;
   Index limit_;
   double tolerance_;
+
   Index updates_ = 0;
+  double proved_optimum_ = kInfinity;  // an upper bound at the beta last searched
 };
 
 }  // namespace betastar

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "betastar/divergence.hpp"
+#include "betastar/products.hpp"
 #include "betastar/reduce.hpp"
 
 namespace betastar {
@@ -98,6 +99,31 @@ Matrix pad_columns(const Eigen::Ref<const Matrix>& matrix) {
   Matrix result(matrix.rows(), padded(matrix.cols()));
   result.leftCols(matrix.cols()) = matrix;
   result.rightCols(result.cols() - matrix.cols()).setZero();
+  return result;
+}
+
+Neighbours nearest_columns(const Matrix& roots, const Matrix& others, Index count, Index rows, Context& context) {
+  // Candidates run down the products, so that each column's search is one lane.
+  Matrix products = column_products(others, roots, rows, context);
+  const Index width = roots.cols();
+  RowVector scales = RowVector::Ones(std::max(width, count));
+  if (&roots == &others) {
+    scales = products.matrix().diagonal().transpose().array().max(1e-300).rsqrt();
+    products.matrix().diagonal().setConstant(-1);
+  }
+  Neighbours result{std::vector<Index>(width), Vector(width)};
+  for (Index k = 0; k < width; k += Pack::size) {
+    Pack closest = -kInfinity;
+    Pack place = 0.0;
+    for (Index z = 0; z < count; ++z) {
+      const Pack product = Pack::load(&products(z, k)) * scales[z];
+      place = select(product > closest, static_cast<double>(z), place);
+      closest = max(closest, product);
+    }
+    place.store(&result.distance[k]);
+    for (Index lane = k; lane < k + Pack::size; ++lane) result.index[lane] = static_cast<Index>(result.distance[lane]);
+    (2.0 - 2.0 * closest * Pack::load(&scales[k])).store(&result.distance[k]);
+  }
   return result;
 }
 

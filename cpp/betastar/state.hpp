@@ -36,6 +36,14 @@ Matrix take_columns(const Eigen::Ref<const Matrix>& matrix, const std::vector<In
 Matrix join_columns(const Eigen::Ref<const Matrix>& left, const Eigen::Ref<const Matrix>& right);
 Matrix pad_columns(const Eigen::Ref<const Matrix>& matrix);
 
+// For each column of `roots`, the nearest of the first `count` columns of `others`, and the squared distance
+// to it. They have unit length, unless the two matrices are one; then a column is not its own neighbour.
+struct Neighbours {
+  std::vector<Index> index;
+  Vector distance;
+};
+Neighbours nearest_columns(const Matrix& roots, const Matrix& others, Index count, Index rows, Context& context);
+
 // The indices of the `count` largest values, largest first.
 std::vector<Index> largest(const Eigen::Ref<const Vector>& values, Index count);
 

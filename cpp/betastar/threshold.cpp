@@ -198,6 +198,7 @@ Threshold find_threshold(const Table& table, const ThresholdOptions& options, Co
     const Proof proof = prove_threshold(table, result.value, result.correlation_sq, options.certify, context);
     if (proof.witness.size() > 0) consider(proof.witness);
     result.upper = std::max(proof.upper, result.value);
+    result.converged |= result.upper - result.value <= 1e-8;
   }
   if (result.witness.size() == 0) result.witness = small_tilt(table, spectrum, context);
   return result;

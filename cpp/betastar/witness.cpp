@@ -84,7 +84,8 @@ class Climber {
       evaluate();
       accelerator_.advance(point_, plain_, value_, metric_, slack_);
       record(step);
-      if (step >= 1 && step % (Index)KNOB(meet, 2) == 1) drop_repeats();
+      if (plan_.goal == Goal::kPrice && step >= KNOB(kfirst, 1)) drop_known();
+      if (step % 2 == (plan_.goal == Goal::kPrice ? 0 : 1) && step > 0) drop_repeats();
       const bool last = step + 1 >= plan_.most_steps || context_.out_of_time() || (plan_.stop_at_success && succeeded_);
       retire(last);
       if (KNOB(trace, 0) > 1) std::printf("  step %ld lanes %zu lead %.12g\n", step, lanes_.size(), plan_.to_beat);
@@ -178,6 +179,21 @@ class Climber {
       const double tolerance = std::max(plan_.tolerance, plan_.goal == Goal::kPrice ? KNOB(prel, 0.02) * lead : 0);
       lane.best.settled = lane.pace() <= tolerance;
       if (lane.best.settled || lead + plan_.horizon * lane.pace() < 0) lane.live = false;
+    }
+  }
+
+  // Around a known decoder the value falls with the square of the distance, and a new peak needs the higher powers to
+  // overturn that. A column that is too near for them to do so is only on its way home.
+  void drop_known() {
+    const Neighbours near = nearest_columns(plain_, *plan_.known, plan_.known_values->size(), plain_.rows(), context_);
+    for (Index k = 0; k < std::ssize(lanes_); ++k) {
+      Peak& best = lanes_[k].best;
+      if (best.root.size() > 0 || !accelerator_.accepted(k)) continue;
+      best.distance = near.distance[k];
+      best.lead = best.value - (*plan_.known_values)[near.index[k]];
+      const double reach = best.distance / plan_.beta;
+      if (reach < KNOB(own, 1e-4)) lanes_[k].live = lanes_[k].reported = false;
+      if (reach < KNOB(near, 0.05) && -best.lead > KNOB(quartic, 4) * best.distance * reach) lanes_[k].live = false;
     }
   }
 

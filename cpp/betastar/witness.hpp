@@ -25,6 +25,8 @@ struct Climb {
   Goal goal;
   double beta = 0;
   const Vector* log_norm = nullptr;
+  const Matrix* known = nullptr;            // for a price, the solution's own roots, padded
+  const RowVector* known_values = nullptr;  // and their values
 
   double tolerance;  // a column rests after a few steps that gain less, in units of beta, or of nats for a price
   double horizon;    // a column is dropped if this many steps at its recent pace would leave it behind
@@ -38,6 +40,8 @@ struct Peak {
   double relevance = 0;   // D(rW || p_y)
   double cost = 0;        // D(r || p_x)
   double log_weight = 0;  // for a price, one Newton step towards the weight that the decoder deserves
+  double lead = 0;        // for a price, the value less that of the nearest known decoder
+  double distance = 0;    // and the squared distance between their roots
   bool settled = false;   // it stopped rising, rather than being dropped
   Vector root;
 

@@ -25,9 +25,9 @@ py::dict threshold(const Table& table, int method, double tolerance, Index most_
 
 // Calls job(solver) without the GIL. `search` is (clusters, tolerance, most updates, seed).
 template <class Job>
-auto with_solver(const Table& table, const py::tuple& search, const py::tuple& settings, const Job& job) {
+auto with_solver(const Table& table, bool alone, const py::tuple& search, const py::tuple& settings, const Job& job) {
   const SolveOptions options{search[0].cast<Index>(), search[1].cast<double>(), search[2].cast<Index>(),
-                             search[3].cast<std::uint64_t>()};
+                             search[3].cast<std::uint64_t>(), alone};
   return run(settings, [&](Context& context) {
     Solver solver(table, options, context);
     return job(solver);
@@ -50,13 +50,13 @@ py::dict iterate(const Table& table, const Array<double>& state, double beta, do
 py::dict solve(const Table& table, double beta, const py::object& state, const py::tuple& search,
                const py::tuple& settings) {
   const Matrix start = state.is_none() ? Matrix() : to_state(table, state.cast<Array<double>>());
-  return to_dict(with_solver(table, search, settings,
+  return to_dict(with_solver(table, true, search, settings,
                              [&](Solver& solver) { return solver.solve(beta, start.size() > 0 ? &start : nullptr); }));
 }
 
 py::dict solve_for_target(const Table& table, bool by_rate, double amount, const py::tuple& search,
                           const py::tuple& settings) {
-  return to_dict(with_solver(table, search, settings, [&](Solver& solver) {
+  return to_dict(with_solver(table, true, search, settings, [&](Solver& solver) {
     return solve_for(solver, by_rate ? Target::kRate : Target::kRelevance, amount);
   }));
 }
@@ -64,7 +64,7 @@ py::dict solve_for_target(const Table& table, bool by_rate, double amount, const
 py::tuple frontier(const Table& table, const Array<double>& betas, double resolution, const py::tuple& search,
                    const py::tuple& settings) {
   const std::vector<double> grid(betas.data(), betas.data() + betas.size());
-  auto [found, points] = with_solver(table, search, settings, [&](Solver& solver) {
+  auto [found, points] = with_solver(table, false, search, settings, [&](Solver& solver) {
     return std::pair(solver.threshold(),
                      grid.empty() ? adaptive_frontier(solver, resolution) : frontier_at(solver, grid));
   });
@@ -90,8 +90,9 @@ py::list transitions(const Table& table, const py::list& given, double precision
     }
   }
   py::list results;
-  for (const Transition& found : with_solver(
-           table, search, settings, [&](Solver& solver) { return find_transitions(solver, points, precision); })) {
+  for (const Transition& found : with_solver(table, false, search, settings, [&](Solver& solver) {
+         return find_transitions(solver, points, precision);
+       })) {
     results.append(py::make_tuple(found.beta, found.above, found.below));
   }
   return results;
