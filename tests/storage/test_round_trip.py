@@ -16,6 +16,7 @@ import pytest
 import scipy.sparse as sp
 
 import betastar as bs
+from betastar._result import Result
 from betastar._storage.schema import RECORDS
 
 # It has an empty row, an empty column, and two rows with the same conditional.
@@ -140,6 +141,14 @@ def test_a_record_has_every_field_of_its_class(name):
     kind = record.find_class()
     fields = getattr(kind, "_fields", None) or [field.name for field in dataclasses.fields(kind)]
     assert {field.attribute or key for key, field in record.fields.items()} == set(fields)
+
+
+def test_every_result_has_a_record():
+    def descendants(kind):
+        return [one for child in kind.__subclasses__() for one in (child, *descendants(child))]
+
+    registered = {f"betastar.{record.kind}" for record in RECORDS.values()}
+    assert {f"{kind.__module__}:{kind.__qualname__}" for kind in descendants(Result)} <= registered
 
 
 def test_files_of_version_1_open():
