@@ -2,6 +2,7 @@
 #include "betastar/accelerator.hpp"
 
 #include "betastar/knob.hpp"
+#include "betastar/memory.hpp"
 #include "betastar/reduce.hpp"
 #include "betastar/state.hpp"
 
@@ -22,11 +23,13 @@ Accelerator::Accelerator(Index rows, Index width, Index memory, Columns columns,
     : memory_(std::min(memory, kLongestMemory)),
       coupled_(columns == Columns::kCoupled),
       context_(context),
-      best_(rows, width),
-      gradient_(rows, width),
-      history_(2 * memory_ * rows * width),
+
       notes_(Matrix::Zero(step_change(2 * memory_, 0), width)),
-      factors_(kOfHistory + 2 * memory_, width) {}
+      factors_(kOfHistory + 2 * memory_, width) {
+  resize_large(best_, rows, width);
+  resize_large(gradient_, rows, width);
+  resize_large(history_, 2 * memory_ * rows * width);
+}
 
 double Accelerator::work() const { return static_cast<double>(best_.size() * (16 + 8 * held())); }
 
@@ -170,7 +173,7 @@ void Accelerator::choose_direction() {
       const Pack fitted = dot(step_change(last, last)) / max(dot(change_change(last, last)), Pack(1e-300));
       plain_length = select(
           note(usable(last)) > 0.5,
-          max(plain_length, min(fitted * KNOB(gfit, 1), plain_length * (coupled_ ? KNOB(gamma, 5) : KNOB(wgamma, 1)))),
+          max(plain_length, min(fitted * KNOB(gfit, 1), plain_length * (coupled_ ? KNOB(gamma, 5) : KNOB(wgamma, 20)))),
           plain_length);
     }
     std::array<Pack, kLongestMemory> inverse_curvature;
@@ -244,7 +247,8 @@ void Accelerator::move(Matrix& point, const Matrix& plain, const RowVector& scal
 bool Accelerator::plain_next() const { return pairs_ == 0 || notes_(kRefusals, 0) >= kRefusalsBeforePlain; }
 
 Vector Accelerator::best_update(Index column) const {
-  return (best_.col(column) + gradient_.col(column) / notes_(kScale, column)).abs();
+  const Vector update = best_.col(column) + gradient_.col(column) / notes_(kScale, column);
+  return update.abs() / update.matrix().norm();
 }
 
 void Accelerator::keep_columns(const std::vector<Index>& columns) {

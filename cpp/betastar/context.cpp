@@ -22,10 +22,37 @@ namespace {
 
 constexpr double kPollSeconds = 0.05;
 constexpr double kSmallestThreadedWork = 3e5;
-// Threads may lose this much time, net, before the call goes serial for a multiple of the loss.
-constexpr double kToleratedLoss = 1e-3;
-constexpr double kSerialSpell = 20;
-constexpr double kLargestCredit = 0.02;
+
+// When other processes hold the cores, barriers cost more than the threads save. Every call in this process then stays
+// serial for a spell, which grows while that keeps happening. No result depends on it.
+class Crowding {
+ public:
+  bool crowded() const { return now() < serial_until_; }
+
+  void record(double seconds_saved) {
+    const double balance = std::min(balance_ + seconds_saved, kLargestCredit);
+    balance_ = balance < -kToleratedLoss ? 0 : balance;
+    if (balance == kLargestCredit) spell_ = kShortestSpell;
+    if (balance >= -kToleratedLoss) return;
+    serial_until_ = now() + spell_ * std::min(-balance, kLargestCredit);
+    spell_ = std::min(2 * spell_, kLongestSpell);
+  }
+
+ private:
+  static double now() {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+  }
+
+  static constexpr double kToleratedLoss = 1e-3;  // seconds
+  static constexpr double kLargestCredit = 0.02;  // seconds
+  static constexpr double kShortestSpell = 0.25;  // multiples of the loss
+  static constexpr double kLongestSpell = 32;
+  std::atomic<double> balance_ = 0;
+  std::atomic<double> spell_ = kShortestSpell;
+  std::atomic<double> serial_until_ = 0;
+};
+
+Crowding crowding;
 
 #if defined(_OPENMP) && defined(__linux__)
 // A forked child hangs in libgomp if it inherits a pool whose threads are gone. Both sides make a new pool on demand.
@@ -55,7 +82,7 @@ Context::Context(int threads, Poll poll, double time_limit)
     : threads_(std::max(threads, 1)), poll_(std::move(poll)), time_limit_(time_limit), next_poll_(kPollSeconds) {}
 
 void Context::parallel_for(Index tasks, double work, FunctionRef<void(Index, int)> task) {
-  if (threads_ > 1 && tasks > 1 && work >= kSmallestThreadedWork && elapsed() >= serial_until_) {
+  if (threads_ > 1 && tasks > 1 && work >= kSmallestThreadedWork && !crowding.crowded()) {
     run_threaded(tasks, task);
     checkpoint();
     return;
@@ -96,14 +123,7 @@ void Context::run_threaded(Index tasks, FunctionRef<void(Index, int)> task) {
   }
   if (failure) std::rethrow_exception(failure);
 
-  // When other processes hold the cores, barriers cost more than the threads save.
-  const double now = elapsed();
-  const double serial_seconds = own_seconds * static_cast<double>(tasks) / static_cast<double>(own_tasks);
-  seconds_saved_ = std::min(seconds_saved_ + serial_seconds - (now - begin), kLargestCredit);
-  if (seconds_saved_ < -kToleratedLoss) {
-    serial_until_ = now - kSerialSpell * std::max(seconds_saved_, -kLargestCredit);
-    seconds_saved_ = 0;
-  }
+  crowding.record(own_seconds * static_cast<double>(tasks) / static_cast<double>(own_tasks) - (elapsed() - begin));
 }
 
 void Context::parallel_jobs(Index jobs, FunctionRef<void(Index, Context&)> job) {

@@ -60,8 +60,7 @@ class Context {
   double next_poll_;
   std::atomic<double> progress_ = -1;
   double unpolled_work_ = 0;
-  double seconds_saved_ = 0;
-  double serial_until_ = 0;
+
   FlushDenormals flush_;
 };
 

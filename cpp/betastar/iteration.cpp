@@ -89,9 +89,8 @@ void Iteration::set_state(const Matrix& state, Tradeoff tradeoff) {
 void Iteration::set_roots(Matrix& roots, const RowVector& log_weights, Tradeoff tradeoff) {
   tradeoff_ = tradeoff;
   const double scale = 1 / (tradeoff.beta * tradeoff.alpha);
-  const RowVector norms =
-      scores_from_roots(table(), roots, RowVector::Constant(roots.cols(), scale), scores_, context());
-  bias_ = (log_weights / tradeoff.alpha - scale * norms.max(kDecoderFloor).log()).max(kLogZero);
+  scores_from_roots(table(), roots, RowVector::Constant(roots.cols(), scale), scores_, context());
+  bias_ = (log_weights / tradeoff.alpha).max(kLogZero);
 }
 
 double Iteration::update(Matrix* next, const Extras& extras) {

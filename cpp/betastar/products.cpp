@@ -21,6 +21,7 @@ constexpr Index kFetchAhead = 12;
 
 template <int Height, int Packs>
 EIGEN_ALWAYS_INLINE void tile(Factor left, ConstRows right, ConstRows start, Rows out, Index depth) {
+  const double* ahead = left.data + (left.row_step == 1 ? 16 : Height * left.row_step);
   Pack sums[Height][Packs];
 #pragma GCC unroll 8
   for (int i = 0; i < Height; ++i) {
@@ -28,6 +29,8 @@ EIGEN_ALWAYS_INLINE void tile(Factor left, ConstRows right, ConstRows start, Row
     for (int j = 0; j < Packs; ++j) sums[i][j] = Pack::load(start.row(i) + j * Pack::size);
   }
   for (Index k = 0; k < depth; ++k) {
+    // One fetch in each step covers the next tile of the left factor, whichever way that lies.
+    Eigen::internal::prefetch(ahead + (k % 8) * left.row_step + k * left.depth_step);
     Pack line[Packs];
 #pragma GCC unroll 8
     for (int j = 0; j < Packs; ++j) line[j] = Pack::load(right.row(k) + j * Pack::size);

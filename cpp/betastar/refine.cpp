@@ -6,6 +6,7 @@
 
 #include "betastar/accelerator.hpp"
 #include "betastar/knob.hpp"
+#include "betastar/memory.hpp"
 #include "betastar/reduce.hpp"
 #include "betastar/state.hpp"
 
@@ -140,7 +141,13 @@ class Refiner {
           continue;
         }
       }
-      if (last) return {current_mixture(), bound, tradeoff_.beta * log_c_, std::move(log_norm), update, settled};
+      if (last)
+        return {{point_.topLeftCorner(rows_, count_), log_weights_.head(count_)},
+                bound,
+                tradeoff_.beta * log_c_,
+                std::move(log_norm),
+                update,
+                settled};
       advance(bound, improved);
     }
   }
@@ -162,21 +169,14 @@ class Refiner {
   void load(const Mixture& mixture) {
     count_ = mixture.size();
     accelerator_.reset();
-    point_ = Matrix::Zero(rows_ + 1, padded(count_));
+    resize_large(point_, rows_ + 1, padded(count_));
+    point_.setZero();
     point_.topLeftCorner(rows_, count_) = mixture.roots;
     origin_ = normalised_logs(mixture.log_weights);
     weight_units_ = RowVector::Ones(count_);
-    plain_.resize(point_.rows(), point_.cols());
+    resize_large(plain_, point_.rows(), point_.cols());
     advanced_ = false;
     excess_ = residual_ = kInfinity;
-  }
-
-  Mixture current_mixture() const {
-    Mixture mixture{point_.topLeftCorner(rows_, count_), log_weights_.head(count_)};
-    RowVector norms = RowVector::Zero(count_);
-    for (Index y = 0; y < rows_; ++y) norms += mixture.roots.row(y).square();
-    mixture.roots.rowwise() *= RowVector(norms.rsqrt());
-    return mixture;
   }
 
   // Also measures how much of its rows each cluster holds. The objective's curvature in a log weight is proportional to

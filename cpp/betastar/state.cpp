@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "betastar/divergence.hpp"
+#include "betastar/memory.hpp"
 #include "betastar/products.hpp"
 #include "betastar/reduce.hpp"
 
@@ -34,7 +35,7 @@ RowVector inverses(const RowVector& sums) {
 
 RowVector scores_from_mass(const Table& table, const Matrix& mass, const RowVector& scale, Matrix& scores,
                            Context& context) {
-  scores.resize(table.cols(), mass.cols());
+  resize_large(scores, table.cols(), mass.cols());
   return sum_down(table.cols(), mass.cols(), 40, context, [&](Index y, Index k) {
     const Pack cell = Pack::load(&mass(y, k));
     select(cell > 0.0, log(cell * (1 / table.p_y[y])) * Pack::load(&scale[k]), kLogZero).store(&scores(y, k));
@@ -42,15 +43,25 @@ RowVector scores_from_mass(const Table& table, const Matrix& mass, const RowVect
   });
 }
 
-RowVector scores_from_roots(const Table& table, Matrix& roots, const RowVector& scale, Matrix& scores,
-                            Context& context) {
-  scores.resize(table.cols(), roots.cols());
-  return sum_down(table.cols(), roots.cols(), 40, context, [&](Index y, Index k) {
-    const Pack root = abs(Pack::load(&roots(y, k)));
-    root.store(&roots(y, k));
-    const Pack cell = root * root;
-    (log(max(cell * (1 / table.p_y[y]), Pack(kDecoderFloor))) * Pack::load(&scale[k])).store(&scores(y, k));
-    return cell;
+void scores_from_roots(const Table& table, Matrix& roots, const RowVector& scale, Matrix& scores, Context& context) {
+  const Index width = roots.cols();
+  resize_large(scores, table.cols(), width);
+  const RowVector norms = sum_down(table.cols(), width, 6, context, [&](Index y, Index k) {
+    const Pack root = Pack::load(&roots(y, k));
+    return root * root;
+  });
+  const RowVector units = inverses(norms).sqrt();
+  for_parts(context, table.cols(), 40.0 * static_cast<double>(scores.size()), [&, width](Range part) {
+    for (Index y = part.begin; y < part.end; ++y) {
+      double* root_row = &roots(y, 0);
+      double* score_row = &scores(y, 0);
+      const Pack inverse = 1 / table.p_y[y];
+      for (Index k = 0; k < width; k += Pack::size) {
+        const Pack root = abs(Pack::load(root_row + k)) * Pack::load(&units[k]);
+        root.store(root_row + k);
+        (log(max(root * root * inverse, Pack(kDecoderFloor))) * Pack::load(&scale[k])).store(score_row + k);
+      }
+    }
   });
 }
 

@@ -17,9 +17,8 @@ inline constexpr double kDecoderFloor = 1e-30;
 RowVector scores_from_mass(const Table& table, const Matrix& mass, const RowVector& scale, Matrix& scores,
                            Context& context);
 
-// The same for mass = roots^2 with the floor. It reads the first |Y| rows, and leaves them non-negative.
-RowVector scores_from_roots(const Table& table, Matrix& roots, const RowVector& scale, Matrix& scores,
-                            Context& context);
+// The same for mass = roots^2 with the floor, after making the first |Y| rows non-negative and of unit length.
+void scores_from_roots(const Table& table, Matrix& roots, const RowVector& scale, Matrix& scores, Context& context);
 
 // Writes the square root of each normalised column into the first |Y| rows of `roots`.
 void roots_from_mass(const Matrix& mass, const RowVector& sums, Matrix& roots, Context& context);

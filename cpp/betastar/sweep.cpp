@@ -1,5 +1,6 @@
 #include "betastar/sweep.hpp"
 
+#include "betastar/memory.hpp"
 #include "betastar/reduce.hpp"
 #include "betastar/simd.hpp"
 
@@ -12,7 +13,7 @@ constexpr Index kLargestPrivateMass = Index{1} << 15;
 constexpr Index kSharedDoubles = Index{1} << 20;
 
 void reserve(Vector& buffer, Index size) {
-  if (buffer.size() < size) buffer.resize(size);
+  if (buffer.size() < size) resize_large(buffer, size);
 }
 
 }  // namespace
@@ -40,7 +41,7 @@ void Sweep::run(const Matrix* scores, const RowVector& bias, Index sum_count, St
     run_fused(part_count(ceil_div(table_.rows(), 24), work, 1e5), nullptr);
     return;
   }
-  mass->resize(table_.cols(), width_);
+  resize_large(*mass, table_.cols(), width_);
   const double share_of_part =
       kCellsPerColumnInPart * static_cast<double>(table_.cols()) / static_cast<double>(table_.stored());
   const Index parts = part_count(ceil_div(table_.rows(), 24), work, std::max(1.5e5, share_of_part * work));

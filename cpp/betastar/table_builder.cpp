@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "betastar/memory.hpp"
 #include "betastar/reduce.hpp"
 #include "betastar/table.hpp"
 
@@ -228,7 +229,7 @@ class Builder {
 
     const double density = static_cast<double>(starts[rows]) / static_cast<double>(rows * cols);
     const bool sparse = density < (weights_.sparse() ? 1 : kSparseBelowDensity);
-    table.values.resize(sparse ? starts[rows] : rows * cols);
+    resize_large(table.values, sparse ? starts[rows] : rows * cols);
     if (sparse) table.columns.resize(starts[rows]);
     for_parts(context_, rows, work(), [&](Range part) {
       for (Index x = part.begin; x < part.end; ++x) {

@@ -13,6 +13,7 @@ namespace betastar {
 namespace {
 
 constexpr Index kCorrelations = 8;
+constexpr double kSameTest = 1e-7;
 // The witness for rho^2 is the largest tilt whose ratio is this close, so that a naive check does not drown in
 // rounding.
 constexpr double kTiltShortfall = 2e-9;
@@ -57,12 +58,7 @@ class Search {
 
   // Raises each start's ratio directly, by Dinkelbach's method.
   void by_ratio() {
-    Climb plan = plan_for(Climb::Goal::kRatio);
-    plan.to_beat = correlation_sq_;
-    for (Index batch = 0; batch < batches(); ++batch) {
-      hold(climb(sweep_, starts_.take(share(starts_.size(), batches(), batch)), plan));
-      plan.to_beat = lower();
-    }
+    for (Index batch = 0; batch < batches(); ++batch) hold(climb(sweep_, fresh(batch), plan_to_beat(lower())));
   }
 
   // Finds the beta at which the witness test changes sign, and returns the number of tests.
@@ -73,10 +69,10 @@ class Search {
       return excess(beta);
     };
     const double low = correlation_sq_;
-    const double at_low = test(low);
-    if (at_low <= 0) return tests;
-    const Bracket bracket{low, at_low, 1, test(1)};
-    (method == ThresholdMethod::kBrent ? brent : bisect)(test, bracket, options_.tolerance * lower());
+    if (test(low) <= 0) return tests;
+    const double at_high = test(1);
+    (method == ThresholdMethod::kBrent ? brent : bisect)(test, {low, test(low), 1, at_high},
+                                                         options_.tolerance * lower());
     return tests;
   }
 
@@ -86,7 +82,7 @@ class Search {
   Index start_count() const {
     if (options_.starts > 0) return std::max<Index>(options_.starts, 8);
     const Table& table = sweep_.table();
-    const double affordable = KNOB(startwork, 3e7) / Sweep::cost(table);
+    const double affordable = KNOB(startwork, 2e7) / Sweep::cost(table);
     const double useful = 3.0 * static_cast<double>(table.rows() + table.cols());
     return ceil_div(
                static_cast<Index>(std::min(std::clamp(affordable, KNOB(minstarts, 32), KNOB(maxstarts, 128)), useful)),
@@ -97,12 +93,15 @@ class Search {
   Index batches() const { return ceil_div(starts_.size(), std::max<Index>(8, kLargestBatch / sweep_.table().cols())); }
   double lower() const { return peaks_.empty() ? correlation_sq_ : std::max(correlation_sq_, peaks_[0].ratio()); }
 
-  Climb plan_for(Climb::Goal goal) const {
-    const double horizon = std::clamp(KNOB(hwork, 1e8) / Sweep::cost(sweep_.table()), KNOB(minh, 20), KNOB(maxh, 1e3));
-    return {.goal = goal,
+  Starts fresh(Index batch) const { return starts_.take(share(starts_.size(), batches(), batch)); }
+
+  Climb plan_to_beat(double ratio) const {
+    const double horizon = std::clamp(KNOB(hwork, 3e7) / Sweep::cost(sweep_.table()), KNOB(minh, 20), KNOB(maxh, 1e5));
+    return {.goal = Climb::Goal::kRatio,
             .tolerance = KNOB(wtol, 0.01) * options_.tolerance * correlation_sq_,
             .horizon = horizon,
-            .most_steps = options_.most_steps};
+            .most_steps = options_.most_steps,
+            .to_beat = ratio};
   }
 
   // Keeps the best distinct peaks.
@@ -129,16 +128,17 @@ class Search {
       for (const Peak& peak : peaks_) best = std::max(best, peak.relevance - beta * peak.cost);
       return best;
     };
-    Climb plan = plan_for(Climb::Goal::kExcess);
-    plan.beta = beta;
+    if (best_held() > 0) return best_held();
+    Climb plan = plan_to_beat(beta);
+    plan.stop_above = beta;
     StartList held(sweep_.table());
-    for (const Peak& peak : peaks_) held.add_root(peak.root, std::min(beta, peak.ratio()));
+    for (const Peak& peak : peaks_) held.add_root(peak.root, peak.ratio());
     hold(climb(sweep_, held.all(), plan));
-    // A "no" needs the fresh starts too, unless they have just said it at a beta that differs too little to move them.
-    if (best_held() > 0 || std::abs(beta / refuted_ - 1) < 1e-4) return best_held();
-    for (Index batch = 0; batch < batches(); ++batch)
-      hold(climb(sweep_, starts_.take(share(starts_.size(), batches(), batch)), plan));
-    if (best_held() <= 0) refuted_ = beta;
+    // A "no" needs the fresh starts too, unless they were just followed against a beta that is all but the same.
+    if (best_held() <= 0 && refuted_ - beta > kSameTest * beta) {
+      for (Index batch = 0; batch < batches() && best_held() <= 0; ++batch) hold(climb(sweep_, fresh(batch), plan));
+      if (best_held() <= 0) refuted_ = beta;
+    }
     return peaks_.empty() ? -1 : best_held();
   }
 

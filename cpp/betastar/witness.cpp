@@ -6,6 +6,7 @@
 #include "betastar/accelerator.hpp"
 #include "betastar/divergence.hpp"
 #include "betastar/knob.hpp"
+#include "betastar/memory.hpp"
 #include "betastar/state.hpp"
 
 namespace betastar {
@@ -86,7 +87,7 @@ class Climber {
       record(step);
       if (plan_.goal == Goal::kPrice && step >= KNOB(kfirst, 1)) drop_known();
       if (step % 2 == (plan_.goal == Goal::kPrice ? 0 : 1) && step > 0) drop_repeats();
-      const bool last = step + 1 >= plan_.most_steps || context_.out_of_time() || (plan_.stop_at_success && succeeded_);
+      const bool last = step + 1 >= plan_.most_steps || context_.out_of_time() || succeeded_;
       retire(last);
       if (KNOB(trace, 0) > 1) std::printf("  step %ld lanes %zu lead %.12g\n", step, lanes_.size(), plan_.to_beat);
     }
@@ -97,16 +98,15 @@ class Climber {
  private:
   // Sweeps once, or twice if a column's exponents were out of range. Returns what was added to each column's exponents.
   RowVector sweep_in_range() {
-    const RowVector log_norms =
-        scores_from_roots(table_, point_, beta_.inverse(), scores_, context_).max(kDecoderFloor).log();
+    scores_from_roots(table_, point_, beta_.inverse(), scores_, context_);
     const auto step = [&](const Block& block) {
       if (plan_.goal == Goal::kPrice) return tilt<true>(block, table_.p_x.data(), plan_.log_norm->data());
       tilt<false>(block, table_.p_x.data(), nullptr);
     };
-    sweep_.run(&scores_, shift_ - log_norms / beta_, kSumCount * point_.cols(), step, &mass_);
+    sweep_.run(&scores_, shift_, kSumCount * point_.cols(), step, &mass_);
     if ((sweep_.maxima().abs() > kExponentCap).any()) {
       shift_ -= (sweep_.maxima().abs() > kExponentCap).select(sweep_.maxima(), 0.0);
-      sweep_.run(&scores_, shift_ - log_norms / beta_, kSumCount * point_.cols(), step, &mass_);
+      sweep_.run(&scores_, shift_, kSumCount * point_.cols(), step, &mass_);
     }
     return shift_;
   }
@@ -116,7 +116,7 @@ class Climber {
     const RowVector shift = sweep_in_range();
     const RowVector total = column_sums(mass_, context_).max(1e-305);
     const RowVector log_total = total.log();
-    plain_.resize(point_.rows(), width);
+    resize_large(plain_, point_.rows(), width);
     roots_from_mass(mass_, total, plain_, context_);
     const auto moment = sweep_.sums().segment(kMoment * width, width);
     metric_ = RowVector::Ones(width);
@@ -135,23 +135,18 @@ class Climber {
     }
     cost_ = (log_total.abs() < 0.5).select(near / total, moment / total - log_total).max(1e-300);
     relevance_ = column_divergences(table_, mass_, total, context_);
-    if (plan_.goal == Goal::kRatio) {
-      value_ = (cost_ > kTrivialCost).select(relevance_ / cost_, 0.0);
-      metric_ = cost_.max(kTrivialCost).inverse();
-      slack_ = 4e-15 * value_;
-    } else {
-      value_ = relevance_ - plan_.beta * cost_;
-      slack_ = 4e-15 * relevance_;
-    }
+    value_ = (cost_ > kTrivialCost).select(relevance_ / cost_, 0.0);
+    metric_ = cost_.max(kTrivialCost).inverse();
+    slack_ = 4e-15 * value_;
   }
 
   void record(Index step) {
     for (Index k = 0; k < std::ssize(lanes_); ++k) {
       Lane& lane = lanes_[k];
       if (!lane.live || !accelerator_.accepted(k)) continue;
-      const double unit = plan_.goal == Goal::kExcess ? cost_[k] : 1;
+
       std::shift_right(lane.gains.begin(), lane.gains.end(), 1);
-      lane.gains[0] = (value_[k] - lane.best.value) / unit;
+      lane.gains[0] = value_[k] - lane.best.value;
       if (step == 1) lane.gains.fill(std::abs(lane.gains[0]));
       lane.best.value = value_[k];
       if (plan_.goal == Goal::kPrice) {
@@ -164,18 +159,16 @@ class Climber {
           continue;
         }
       }
-      succeeded_ |= value_[k] > plan_.to_beat;
+      succeeded_ |= value_[k] > plan_.stop_above;
       if (plan_.goal == Goal::kRatio) {
         beta_[k] = value_[k];
         plan_.to_beat = std::max(plan_.to_beat, value_[k]);
-      } else {
-        beta_[k] = plan_.beta;
       }
     }
     for (Lane& lane : lanes_) {
       if (!lane.live) continue;
-      const double unit = plan_.goal == Goal::kExcess ? lane.best.cost : 1;
-      const double lead = (lane.best.value - plan_.to_beat) / unit;
+
+      const double lead = lane.best.value - plan_.to_beat;
       const double tolerance = std::max(plan_.tolerance, plan_.goal == Goal::kPrice ? KNOB(prel, 0.02) * lead : 0);
       lane.best.settled = lane.pace() <= tolerance;
       if (lane.best.settled || lead + plan_.horizon * lane.pace() < 0) lane.live = false;

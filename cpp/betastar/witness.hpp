@@ -18,9 +18,8 @@ struct Starts {
 
 struct Climb {
   enum class Goal {
-    kRatio,   // D(rW || p_y) / D(r || p_x), with each column's beta following its ratio
-    kExcess,  // D(rW || p_y) - beta D(r || p_x)
-    kPrice,   // beta log c(q), against `log_norm`
+    kRatio,  // D(rW || p_y) / D(r || p_x), with each column's beta following its ratio
+    kPrice,  // beta log c(q), against `log_norm`
   };
   Goal goal;
   double beta = 0;
@@ -31,8 +30,8 @@ struct Climb {
   double tolerance;  // a column rests after a few steps that gain less, in units of beta, or of nats for a price
   double horizon;    // a column is dropped if this many steps at its recent pace would leave it behind
   Index most_steps;
-  double to_beat = 0;  // what "behind" means; for a ratio, the leader raises it
-  bool stop_at_success = false;
+  double to_beat = 0;             // what "behind" means; for a ratio, the leader raises it
+  double stop_above = kInfinity;  // the whole climb ends once a value passes this
 };
 
 struct Peak {
