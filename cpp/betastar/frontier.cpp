@@ -17,7 +17,7 @@ constexpr double kShortestRun = 6;
 constexpr Index kMostRuns = 8;
 
 Point solve_from(Solver& solver, double beta, const Point& start) {
-  if (start.hard() || start.clusters() == 1) return solver.solve(beta);
+  if (start.soft.clusters() <= 1) return solver.solve(beta);
   return solver.solve(beta, &start.soft.state);
 }
 
@@ -73,8 +73,8 @@ double chord_slope(const Point& low, const Point& high) {
 
 Point solve_between(Solver& solver, double beta, const Point& low, const Point& high) {
   // Merging clusters is easier than finding them, so the sharper neighbour is preferred unless it is far off.
-  const bool from_high = high.hard() ? solver.starts_sharp()
-                                     : solver.starts_sharp() || low.clusters() == 1 || high.beta >= kLongestStep * beta;
+  const bool near = high.soft.clusters() > 1 && (low.clusters() == 1 || high.beta >= kLongestStep * beta);
+  const bool from_high = solver.starts_sharp() || (near && !limited(high));
   return solve_from(solver, beta, from_high ? high : low);
 }
 

@@ -16,7 +16,7 @@ enum class Status {
 };
 
 struct Point {
-  SoftEncoder soft;                  // unused if there are labels
+  SoftEncoder soft;                  // if there are labels too, only a start for neighbouring points
   std::vector<std::int32_t> labels;  // for a hard encoder, the cluster of each row of W, numbered from 0
   Information information;
   double beta = 0;

@@ -45,6 +45,17 @@ class Homes {
   RowVector bias_;
 };
 
+// What each row would gain from a decoder of its own, were that free.
+Vector regrets(const Table& table, const Refined& solution, double beta) {
+  return (table.row_information - beta * solution.log_norm).max(1e-300);
+}
+
+// Distinct rows, drawn in proportion to their mass and regret as in k-means++.
+std::vector<Index> draw_rows(const Table& table, const Vector& regret, Index count, Random& random) {
+  const Vector waits = Vector::NullaryExpr(table.rows(), [&] { return random.uniform(); }).log();
+  return largest(waits / (table.p_x * regret).max(1e-300), count);
+}
+
 // Starts that are sharper than the solution's clusters: single rows, and clusters leaning towards one row.
 void add_row_starts(Sweep& sweep, const Refined& solution, double beta, Index count, Random& random,
                     StartList& starts) {
@@ -52,8 +63,8 @@ void add_row_starts(Sweep& sweep, const Refined& solution, double beta, Index co
   const Homes homes(table, solution.mixture, beta, sweep.context());
   std::vector<std::tuple<Index, Index, double>> rows;  // home, row, and the home's share of the start
 
-  // What a row would gain from a decoder of its own. With its mass, that bounds c at the row from below.
-  const Vector regret = (table.row_information - beta * solution.log_norm).max(1e-300);
+  // A row's regret and mass bound c at the row from below.
+  const Vector regret = regrets(table, solution, beta);
   const Index sharp = table.rows() <= count ? table.rows() : count * KNOB(psharp, 0.6);
   for (const Index x : largest(beta * table.p_x.log() + regret, sharp)) {
     const Index home = homes.of_row(x);
@@ -62,9 +73,7 @@ void add_row_starts(Sweep& sweep, const Refined& solution, double beta, Index co
       rows.emplace_back(home, x, KNOB(pblend, 0.01));
   }
   if (count > sharp) {
-    // Drawn as in k-means++.
-    const Vector waits = Vector::NullaryExpr(table.rows(), [&] { return random.uniform(); }).log();
-    for (const Index x : largest(waits / (table.p_x * regret).max(1e-300), count - sharp)) {
+    for (const Index x : draw_rows(table, regret, count - sharp, random)) {
       rows.emplace_back(homes.of_row(x), x, 0.3 + 0.6 * random.uniform());
     }
   }
@@ -115,6 +124,22 @@ void add_cluster_starts(const Table& table, const Mixture& mixture, double beta,
 }
 
 }  // namespace
+
+Mixture split_seeds(Sweep& sweep, const Refined& solution, double beta, Index count, Random& random) {
+  const Table& table = sweep.table();
+  const Mixture& mixture = solution.mixture;
+  const Homes homes(table, mixture, beta, sweep.context());
+  const std::vector<Index> rows = draw_rows(table, regrets(table, solution, beta), count, random);
+  StartList seeds(table);
+  std::vector<Index> parents;
+  for (const Index x : rows) {
+    parents.push_back(homes.of_row(x));
+    // A slight lean lets many rows choose a side; a strong one would capture the seed row alone.
+    const double lean = std::clamp(KNOB(lean, 0.1) * beta / std::max(homes.divergence(x, parents.back()), 1e-300), 1e-6, 0.5);
+    seeds.add_row(x, mixture.roots.col(parents.back()).square(), 1 - lean, beta);
+  }
+  return {seeds.all().roots, mixture.log_weights(parents)};
+}
 
 Prices Pricer::price(const Refined& solution, double beta, double tolerance, FreshStarts fresh, Index most_steps) {
   const Table& table = sweep_.table();

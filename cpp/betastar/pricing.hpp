@@ -18,6 +18,9 @@ struct FreshStarts {
   Index from_clusters = 0;
 };
 
+// Clusters that would split those that lose most, for a solution that has no room for every sharp decoder.
+Mixture split_seeds(Sweep& sweep, const Refined& solution, double beta, Index count, Random& random);
+
 class Pricer {
  public:
   Pricer(Sweep& sweep, std::uint64_t seed) : sweep_(sweep), random_(seed) {}

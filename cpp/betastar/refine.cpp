@@ -156,13 +156,14 @@ class Refiner {
   static constexpr double kSlack = 1e-14;
 
   bool has_settled(Index update) const {
-    const Index span = std::max<Index>(KNOB(window, 8), KNOB(wfrac, 0.15) * std::ssize(bounds_));
+    const Index span = std::max<Index>(limits_.gain_share > 0 ? 4 : 8, KNOB(wfrac, 0.15) * std::ssize(bounds_));
     const double recent_gain = std::ssize(bounds_) > span ? bounds_.back() - bounds_.end()[-1 - span] : kInfinity;
     // Where the update converges fast, its step alone shows that little is left.
     const bool still =
         residual_ <= KNOB(still, 1e-4) * limits_.gain && excess_ * excess_ <= KNOB(still2, 1e-4) * limits_.gain;
     const bool polished = excess_ <= limits_.excess || update > limits_.most_polishing_updates;
-    return (recent_gain <= limits_.gain || still) && polished;
+    const double enough = limits_.gain + (bounds_.empty() ? 0 : limits_.gain_share * std::abs(bounds_.back()));
+    return (recent_gain <= enough || still) && polished;
   }
 
   // The point's last row holds each log weight's distance from `origin_`, in `weight_units_`.

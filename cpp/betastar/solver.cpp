@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "betastar/knob.hpp"
+#include "betastar/peel.hpp"
+#include "betastar/starts.hpp"
 #include "betastar/state.hpp"
 
 namespace betastar {
@@ -14,17 +16,24 @@ constexpr double kSmallestBeta = 1e-10;
 // beta* is known to about this share of itself, so a beta this near may tie with it.
 constexpr double kTieWidth = 1e-9;
 
+Mixture join(const Mixture& first, const Mixture& second) {
+  return {join_columns(first.roots, second.roots), join_columns(first.log_weights, second.log_weights)};
+}
+
 Mixture with_news(const Mixture& mixture, const std::vector<Peak>& news, Range which) {
-  Mixture result{Matrix(mixture.roots.rows(), mixture.size() + which.size()), RowVector(mixture.size() + which.size())};
-  result.roots.leftCols(mixture.size()) = mixture.roots;
-  result.log_weights.head(mixture.size()) = mixture.log_weights;
+  Mixture added{Matrix(mixture.roots.rows(), which.size()), RowVector(which.size())};
   for (Index k = 0; k < which.size(); ++k) {
     const Peak& peak = news[which.begin + k];
-    result.roots.col(mixture.size() + k) = peak.root;
-    result.log_weights[mixture.size() + k] =
-        std::clamp(peak.log_weight + KNOB(wadd, 0), -700.0, -std::log(result.size()));
+    added.roots.col(k) = peak.root;
+    added.log_weights[k] = std::clamp(peak.log_weight, -700.0, -std::log(mixture.size() + which.size()));
   }
-  return result;
+  return join(mixture, added);
+}
+
+Mixture random_rows(const Table& table, Index count, Random& random) {
+  StartList starts(table);
+  while (starts.size() < count) starts.add_row(random.below(table.rows()), table.p_y, 0.1, 0);
+  return {starts.all().roots, RowVector::Zero(count)};
 }
 
 }  // namespace
@@ -108,13 +117,17 @@ Point Solver::choose(double beta, const Matrix* from) {
       point.information = faint.information;
     }
   }
-  const double surplus = table().mutual_information - beta * table().entropy - point.objective(beta);
-  if (surplus <= tolerance_ || !allows(table().rows())) return point;
-  // The budget fell short of even the encoder that does not compress.
-  Point whole = sufficient_point(table());
-  whole.status = point.status;
-  whole.gap = std::max(point.gap - surplus, 0.0);
-  return whole;
+  // Where the default budget binds, a hard encoder with many more clusters can do better.
+  const auto prefer = [&](Point other) {
+    const double surplus = other.objective(beta) - point.objective(beta);
+    if (surplus <= tolerance_) return;
+    point.labels = std::move(other.labels);
+    point.information = other.information;
+    point.gap = std::max(point.gap - surplus, 0.0);
+  };
+  if (point.status == Status::kClusterBudget) prefer(peel(iteration_, point));
+  if (allows(table().rows())) prefer(sufficient_point(table()));
+  return point;
 }
 
 std::optional<Point> Solver::tie_at_threshold(double beta) {
@@ -185,13 +198,13 @@ bool Solver::meticulous(Index clusters) const {
          (options_.alone ? KNOB(malone, 3e7) : KNOB(mrun, 1e6));
 }
 
-Refined Solver::settle(Mixture mixture, double beta, double gain, double excess) {
+Refined Solver::settle(Mixture mixture, double beta, double gain, double excess, double gain_share) {
   // A tail that should grow back from zero would do so too slowly to be noticed, so each comes down from above.
   for (Index y = 0; y < table().cols() && mixture.size() > 1; ++y) {
     mixture.roots.row(y) = mixture.roots.row(y).max(std::sqrt(KNOB(lift, 1e-6) * table().p_y[y]));
   }
   const RefineLimits limits{gain, excess, KNOB(negl, 1e-3) * tolerance_,
-                            std::max<Index>(options_.most_updates - updates_, 1), KNOB(mostpolish, 1000)};
+                            std::max<Index>(options_.most_updates - updates_, 1), 1000, gain_share};
   Refined refined = refine(iteration_, mixture, {beta}, limits);
   updates_ += refined.updates;
   if (KNOB(trace, 0) > 0)
@@ -213,7 +226,9 @@ Prices Solver::price(const Refined& solution, double beta, Breadth breadth) {
     fresh.from_clusters = std::max<Index>(KNOB(ck, 0.5) * clusters + 8 + cheap, fresh.from_rows / 8);
   }
   const double before = iteration_.sweep().spent();
-  Prices prices = pricer_.price(solution, beta, tolerance_, fresh, KNOB(psteps, 40));
+  if (breadth == Breadth::kGlance) fresh = {std::min<Index>(6, table().rows()), 2};
+  const Index steps = breadth == Breadth::kGlance ? 3 : breadth == Breadth::kLight && !meticulous(clusters) ? KNOB(lsteps, 6) : 40;
+  Prices prices = pricer_.price(solution, beta, tolerance_, fresh, steps);
   if (KNOB(trace, 0) > 0)
     std::printf("   price lanes %.0f gap %.2e news %zu (%.0f Mwork)\n", 1.0 * fresh.from_rows + fresh.from_clusters,
                 prices.gap, prices.news.size(), (iteration_.sweep().spent() - before) / 1e6);
@@ -223,13 +238,16 @@ Prices Solver::price(const Refined& solution, double beta, Breadth breadth) {
 Solver::Outcome Solver::grow(Mixture mixture, double beta, Index limit) {
   const double final_gain = KNOB(gain, 0.03) * tolerance_;
   bool growing = mixture.size() == 1;
+  bool exhausted = false;  // the last search found no news
   double gain = growing ? kInfinity : final_gain;
   double searched_at = -kInfinity;  // the bound at the last full search
   double bound = -kInfinity;
   for (Index fruitless = 0;;) {
     const bool careful = meticulous(std::min(mixture.size(), limit / 2 + 1));
     const bool polish = careful && !growing && mixture.size() < limit;
-    Outcome now{settle(std::move(mixture), beta, gain, polish ? tolerance_ / 2 : kInfinity), {}};
+    // While the gap is far above the tolerance, the last digits of a costly search are not worth their time.
+    const bool rough = !careful && mixture.size() >= limit && !exhausted;
+    Outcome now{settle(std::move(mixture), beta, gain, polish ? tolerance_ / 2 : kInfinity, rough || growing ? KNOB(share, 1e-3) : 0), {}};
     const double risen = now.refined.bound - std::exchange(bound, std::max(bound, now.refined.bound));
     if (!growing && risen < KNOB(risen, 0.1) * tolerance_) ++fruitless;
     const Index room = limit - now.refined.mixture.size();
@@ -238,7 +256,7 @@ Solver::Outcome Solver::grow(Mixture mixture, double beta, Index limit) {
     // While N(x) has barely moved, it is enough to follow up the near misses of the last full search.
     const bool stale = bound - searched_at > KNOB(drift, 100) * tolerance_;
     if (growing || room <= 0) {
-      now.prices = price(now.refined, beta, Breadth::kLight);
+      now.prices = price(now.refined, beta, room <= 0 && !careful ? Breadth::kGlance : Breadth::kLight);
     } else if (!stale) {
       now.prices = price(now.refined, beta, Breadth::kRemembered);
     }
@@ -249,7 +267,8 @@ Solver::Outcome Solver::grow(Mixture mixture, double beta, Index limit) {
     now.capped = room <= 0 && !news.empty();
     // News that has been tried and gained nothing is no longer news.
     if (!now.capped && fruitless > (careful ? KNOB(fruitless, 4) : 0)) news.clear();
-    if (spent() || (!growing && (now.capped || news.empty()))) return now;
+    exhausted = news.empty();
+    if (spent() || (now.capped && (rough || !growing)) || (exhausted && !growing && !rough)) return now;
 
     const Index added = std::min(std::max<Index>(room, 0), std::ssize(news));
     double promised = 0;
@@ -260,33 +279,34 @@ Solver::Outcome Solver::grow(Mixture mixture, double beta, Index limit) {
   }
 }
 
-// With the clusters all used, tries others in their place: add a few, then merge the cheapest away.
+// With the clusters all used, tries others in their place.
 void Solver::exchange(Outcome& best, double beta) {
-  const double sweep_cost = Sweep::cost(table()) * static_cast<double>(padded(limit_));
-  const auto attempts = static_cast<Index>(std::min(KNOB(xwork, 3e7) / sweep_cost, 24.0));
-  for (Index attempt = 0, failures = 0; failures < attempts && attempt < 4 * attempts && !spent();
-       ++attempt, ++failures) {
+  const bool careful = meticulous(limit_ / 2 + 1);
+  if (!careful && std::abs(std::log(beta / exchange_failed_at_)) < KNOB(xnear, 0.3)) return;
+  const double update_cost = Sweep::cost(table()) * static_cast<double>(padded(limit_));
+  const auto patience = static_cast<Index>(std::clamp(KNOB(xwork, 3e7) / update_cost, 1.0, 24.0));
+  const double share = careful ? 0 : KNOB(share, 1e-3);
+  for (Index attempt = 0, failures = 0; failures < patience && attempt < 4 * patience + 4 && best.capped && !spent(); ++attempt) {
+    Mixture mixture = best.refined.mixture;
     const std::vector<Peak>& news = best.prices.news;
-    if (news.empty()) break;
-    Mixture mixture;
-    if (attempt % 2 == 0) {
-      const Index first = random_.below(std::ssize(news));
-      mixture = with_news(best.refined.mixture, news, {first, first + 1 + random_.below(std::ssize(news) - first)});
+    if (!careful || attempt % 3 == 0) {
+      // The cheapest clusters make way for splits of those that lose most.
+      const Index count = careful ? 1 + random_.below(limit_ - 1) : ceil_div(limit_, KNOB(xfrac, 4));
+      const Mixture splits = split_seeds(iteration_.sweep(), best.refined, beta, count, random_);
+      mixture = join(merge_down(iteration_, std::move(mixture), {beta}, limit_ - splits.size()), splits);
     } else {
-      // Afresh, from random rows.
-      Matrix state = Matrix::Zero(table().cols(), limit_ + random_.below(limit_));
-      for (Index z = 0; z < state.cols(); ++z) {
-        Vector decoder = 0.1 * table().p_y;
-        table().channel().add_row(random_.below(table().rows()), 1, decoder.data());
-        state.col(z) = decoder;
-      }
-      mixture = Mixture::of_state(state);
+      // More clusters than allowed settle first: the best decoders that pricing found, or random rows.
+      const Index first = random_.below(std::ssize(news));
+      if (attempt % 3 == 1) mixture = with_news(mixture, news, {first, first + 1 + random_.below(std::ssize(news) - first)});
+      if (attempt % 3 == 2) mixture = random_rows(table(), limit_ + random_.below(limit_), random_);
+      
+      mixture = merge_down(iteration_, settle(std::move(mixture), beta, 1e3 * tolerance_, kInfinity).mixture, {beta}, limit_);
     }
-    mixture = settle(std::move(mixture), beta, 1e3 * tolerance_, kInfinity).mixture;
-    Refined tried = settle(merge_down(iteration_, std::move(mixture), {beta}, limit_), beta, tolerance_, kInfinity);
-    if (tried.bound <= best.refined.bound + tolerance_) continue;
-    best = grow(std::move(tried.mixture), beta, limit_);
-    failures = 0;
+    Refined tried = settle(std::move(mixture), beta, tolerance_, kInfinity, share);
+    const double gain = tried.bound - best.refined.bound;
+    failures = gain > tolerance_ + KNOB(xgain, 5) * share * best.refined.bound ? 0 : failures + 1;
+    if (gain > tolerance_) best = grow(std::move(tried.mixture), beta, limit_);
+    exchange_failed_at_ = failures > 0 ? beta : kInfinity;
   }
 }
 

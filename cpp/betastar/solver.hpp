@@ -44,7 +44,7 @@ class Solver {
   bool starts_sharp() const;
 
  private:
-  enum class Breadth { kRemembered, kLight, kFull };
+  enum class Breadth { kRemembered, kGlance, kLight, kFull };
   struct Outcome {
     Refined refined;
     Prices prices;
@@ -59,7 +59,7 @@ class Solver {
   void exchange(Outcome& best, double beta);
   // Whether updates are cheap enough to go on until the gap itself, not only the objective, is within the tolerance.
   bool meticulous(Index clusters) const;
-  Refined settle(Mixture mixture, double beta, double gain, double excess);
+  Refined settle(Mixture mixture, double beta, double gain, double excess, double gain_share = 0);
   Prices price(const Refined& solution, double beta, Breadth breadth);
   bool spent() const { return updates_ >= options_.most_updates || context().out_of_time(); }
 
@@ -72,6 +72,7 @@ class Solver {
   double tolerance_;
 
   Index updates_ = 0;
+  double exchange_failed_at_ = kInfinity;
   double proved_optimum_ = kInfinity;  // an upper bound at the beta last searched
 };
 
