@@ -83,9 +83,7 @@ Context::Context(int threads, Poll poll, double time_limit)
 
 void Context::parallel_for(Index tasks, double work, FunctionRef<void(Index, int)> task) {
   if (threads_ > 1 && tasks > 1 && work >= kSmallestThreadedWork && !crowding.crowded()) {
-    run_threaded(tasks, task);
-    checkpoint();
-    return;
+    return run_threaded(tasks, task);
   }
   for (Index index = 0; index < tasks; ++index) {
     task(index, 0);
@@ -110,7 +108,10 @@ void Context::run_threaded(Index tasks, FunctionRef<void(Index, int)> task) {
     const double started = worker == 0 ? elapsed() : 0;
     Index done = 0;
     try {
-      for (Index index = worker; index < tasks; index = next_task++, ++done) task(index, worker);
+      for (Index index = worker; index < tasks; index = next_task++, ++done) {
+        task(index, worker);
+        if (worker == 0) checkpoint();
+      }
     } catch (...) {
       const std::scoped_lock guard(failure_lock);
       failure = std::current_exception();

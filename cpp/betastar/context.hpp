@@ -26,7 +26,7 @@ class FlushDenormals {
 
 class Context {
  public:
-  // Called on the calling thread, outside parallel regions, some twenty times a second. It gets the share of the job
+  // Called on the calling thread some twenty times a second. It gets the share of the job
   // that is done, or a negative number if that is unknown, and may throw to abandon the call.
   using Poll = std::function<void(double)>;
 

@@ -5,6 +5,7 @@
 
 #include "betastar/knob.hpp"
 #include "betastar/reduce.hpp"
+#include "betastar/state.hpp"
 
 namespace betastar {
 namespace {
@@ -22,6 +23,28 @@ Point solve_from(Solver& solver, double beta, const Point& start) {
 }
 
 bool limited(const Point& point) { return point.status != Status::kOptimal; }
+
+// Carries each cluster on along the path that it took between two points. One that has no clear past stays put.
+Matrix extrapolate(const Point& older, const Point& newer, double beta, Context& context) {
+  const Mixture before = Mixture::of_state(older.soft.state);
+  Mixture now = Mixture::of_state(newer.soft.state);
+  const Neighbours past =
+      nearest_columns(pad_columns(now.roots), pad_columns(before.roots), before.size(), now.roots.rows(), context);
+  const double reach = KNOB(pred, 1) * std::min((beta - newer.beta) / (newer.beta - older.beta), 1.0);
+  RowVector shares = RowVector::Zero(now.size());
+  for (Index z = 0; z < now.size(); ++z) {
+    const double growth = now.log_weights[z] - before.log_weights[past.index[z]];
+    if (std::abs(growth) > KNOB(pgrow, 1) || past.distance[z] > KNOB(pdist, 0.1) * beta) continue;
+    shares[z] = reach;
+    now.log_weights[z] += reach * growth;
+  }
+  for (Index y = 0; y < now.roots.rows(); ++y) {
+    for (Index z = 0; z < now.size(); ++z) {
+      now.roots(y, z) += shares[z] * std::max(now.roots(y, z) - before.roots(y, past.index[z]), -now.roots(y, z) / 2);
+    }
+  }
+  return now.state();
+}
 
 // An optimum is no worse at its own beta than its neighbour's encoder. Where one is, it is solved again from there.
 void share_improvements(Solver& solver, std::vector<Point>& points) {
@@ -90,8 +113,14 @@ std::vector<Point> frontier_at(Solver& solver, std::vector<double> betas) {
       solver.context().set_progress(static_cast<double>(done++) / static_cast<double>(count));
       if (i == run.begin) {
         points[i] = own.solve(betas[i]);
+      } else if (betas[i] == betas[i - 1]) {
+        points[i] = points[i - 1];
+      } else if (KNOB(pred, 1) > 0 && i - run.begin >= 2 && points[i - 2].soft.clusters() > 1 &&
+                 points[i - 1].soft.clusters() > 1 && !limited(points[i - 1])) {
+        const Matrix start = extrapolate(points[i - 2], points[i - 1], betas[i], own.context());
+        points[i] = own.solve(betas[i], &start);
       } else {
-        points[i] = betas[i] == betas[i - 1] ? points[i - 1] : solve_from(own, betas[i], points[i - 1]);
+        points[i] = solve_from(own, betas[i], points[i - 1]);
       }
     }
   };

@@ -135,7 +135,8 @@ Mixture split_seeds(Sweep& sweep, const Refined& solution, double beta, Index co
   for (const Index x : rows) {
     parents.push_back(homes.of_row(x));
     // A slight lean lets many rows choose a side; a strong one would capture the seed row alone.
-    const double lean = std::clamp(KNOB(lean, 0.1) * beta / std::max(homes.divergence(x, parents.back()), 1e-300), 1e-6, 0.5);
+    const double lean =
+        std::clamp(KNOB(lean, 0.1) * beta / std::max(homes.divergence(x, parents.back()), 1e-300), 1e-6, 0.5);
     seeds.add_row(x, mixture.roots.col(parents.back()).square(), 1 - lean, beta);
   }
   return {seeds.all().roots, mixture.log_weights(parents)};

@@ -23,7 +23,7 @@ struct RefineLimits {
   double negligible;  // a cluster may be merged away if that costs less than this
   Index most_updates;
   Index most_polishing_updates = 0;  // after this many, `excess` is waived
-  double gain_share = 0;  // of the objective, added to `gain`
+  double gain_share = 0;             // of the objective, added to `gain`
 };
 
 struct Refined {

@@ -16,6 +16,9 @@ constexpr double kSmallestBeta = 1e-10;
 // beta* is known to about this share of itself, so a beta this near may tie with it.
 constexpr double kTieWidth = 1e-9;
 
+// A rough search stops once a few updates gain less than this share of the objective.
+constexpr double kRoughShare = 1e-3;
+
 Mixture join(const Mixture& first, const Mixture& second) {
   return {join_columns(first.roots, second.roots), join_columns(first.log_weights, second.log_weights)};
 }
@@ -198,13 +201,20 @@ bool Solver::meticulous(Index clusters) const {
          (options_.alone ? KNOB(malone, 3e7) : KNOB(mrun, 1e6));
 }
 
+double Solver::capped_share() const {
+  const double cost = Sweep::cost(table()) * static_cast<double>(padded(limit_));
+  if (cost < 3e7) return 0;
+  return options_.clusters == 0 ? kRoughShare : kRoughShare * std::pow(std::min(cost / 1e9, 1.0), 3);
+}
+
 Refined Solver::settle(Mixture mixture, double beta, double gain, double excess, double gain_share) {
   // A tail that should grow back from zero would do so too slowly to be noticed, so each comes down from above.
   for (Index y = 0; y < table().cols() && mixture.size() > 1; ++y) {
     mixture.roots.row(y) = mixture.roots.row(y).max(std::sqrt(KNOB(lift, 1e-6) * table().p_y[y]));
   }
-  const RefineLimits limits{gain, excess, KNOB(negl, 1e-3) * tolerance_,
-                            std::max<Index>(options_.most_updates - updates_, 1), 1000, gain_share};
+  const RefineLimits limits{
+      gain, excess,    KNOB(negl, 1e-3) * tolerance_, std::max<Index>(options_.most_updates - updates_, 1),
+      1000, gain_share};
   Refined refined = refine(iteration_, mixture, {beta}, limits);
   updates_ += refined.updates;
   if (KNOB(trace, 0) > 0)
@@ -227,7 +237,9 @@ Prices Solver::price(const Refined& solution, double beta, Breadth breadth) {
   }
   const double before = iteration_.sweep().spent();
   if (breadth == Breadth::kGlance) fresh = {std::min<Index>(6, table().rows()), 2};
-  const Index steps = breadth == Breadth::kGlance ? 3 : breadth == Breadth::kLight && !meticulous(clusters) ? KNOB(lsteps, 6) : 40;
+  const Index steps = breadth == Breadth::kGlance                           ? 3
+                      : breadth == Breadth::kLight && !meticulous(clusters) ? KNOB(lsteps, 6)
+                                                                            : 40;
   Prices prices = pricer_.price(solution, beta, tolerance_, fresh, steps);
   if (KNOB(trace, 0) > 0)
     std::printf("   price lanes %.0f gap %.2e news %zu (%.0f Mwork)\n", 1.0 * fresh.from_rows + fresh.from_clusters,
@@ -239,15 +251,18 @@ Solver::Outcome Solver::grow(Mixture mixture, double beta, Index limit) {
   const double final_gain = KNOB(gain, 0.03) * tolerance_;
   bool growing = mixture.size() == 1;
   bool exhausted = false;  // the last search found no news
-  double gain = growing ? kInfinity : final_gain;
+  double gain = growing ? kInfinity : meticulous(mixture.size()) ? final_gain : KNOB(rough, 100) * final_gain;
   double searched_at = -kInfinity;  // the bound at the last full search
   double bound = -kInfinity;
   for (Index fruitless = 0;;) {
     const bool careful = meticulous(std::min(mixture.size(), limit / 2 + 1));
     const bool polish = careful && !growing && mixture.size() < limit;
-    // While the gap is far above the tolerance, the last digits of a costly search are not worth their time.
-    const bool rough = !careful && mixture.size() >= limit && !exhausted;
-    Outcome now{settle(std::move(mixture), beta, gain, polish ? tolerance_ / 2 : kInfinity, rough || growing ? KNOB(share, 1e-3) : 0), {}};
+    const bool rough = mixture.size() >= limit && !exhausted && capped_share() > 0;
+    Outcome now{settle(std::move(mixture), beta, gain, polish ? tolerance_ / 2 : kInfinity,
+                       growing ? kRoughShare
+                       : rough ? capped_share()
+                               : 0),
+                {}};
     const double risen = now.refined.bound - std::exchange(bound, std::max(bound, now.refined.bound));
     if (!growing && risen < KNOB(risen, 0.1) * tolerance_) ++fruitless;
     const Index room = limit - now.refined.mixture.size();
@@ -256,7 +271,7 @@ Solver::Outcome Solver::grow(Mixture mixture, double beta, Index limit) {
     // While N(x) has barely moved, it is enough to follow up the near misses of the last full search.
     const bool stale = bound - searched_at > KNOB(drift, 100) * tolerance_;
     if (growing || room <= 0) {
-      now.prices = price(now.refined, beta, room <= 0 && !careful ? Breadth::kGlance : Breadth::kLight);
+      now.prices = price(now.refined, beta, room <= 0 && capped_share() > 0 ? Breadth::kGlance : Breadth::kLight);
     } else if (!stale) {
       now.prices = price(now.refined, beta, Breadth::kRemembered);
     }
@@ -268,7 +283,7 @@ Solver::Outcome Solver::grow(Mixture mixture, double beta, Index limit) {
     // News that has been tried and gained nothing is no longer news.
     if (!now.capped && fruitless > (careful ? KNOB(fruitless, 4) : 0)) news.clear();
     exhausted = news.empty();
-    if (spent() || (now.capped && (rough || !growing)) || (exhausted && !growing && !rough)) return now;
+    if (spent() || (now.capped && (rough || !growing)) || (exhausted && gain <= final_gain && !rough)) return now;
 
     const Index added = std::min(std::max<Index>(room, 0), std::ssize(news));
     double promised = 0;
@@ -281,12 +296,14 @@ Solver::Outcome Solver::grow(Mixture mixture, double beta, Index limit) {
 
 // With the clusters all used, tries others in their place.
 void Solver::exchange(Outcome& best, double beta) {
-  const bool careful = meticulous(limit_ / 2 + 1);
+  const double share = capped_share();
+  const bool careful = share == 0;
   if (!careful && std::abs(std::log(beta / exchange_failed_at_)) < KNOB(xnear, 0.3)) return;
   const double update_cost = Sweep::cost(table()) * static_cast<double>(padded(limit_));
   const auto patience = static_cast<Index>(std::clamp(KNOB(xwork, 3e7) / update_cost, 1.0, 24.0));
-  const double share = careful ? 0 : KNOB(share, 1e-3);
-  for (Index attempt = 0, failures = 0; failures < patience && attempt < 4 * patience + 4 && best.capped && !spent(); ++attempt) {
+
+  for (Index attempt = 0, failures = 0; failures < patience && attempt < 4 * patience + 4 && best.capped && !spent();
+       ++attempt) {
     Mixture mixture = best.refined.mixture;
     const std::vector<Peak>& news = best.prices.news;
     if (!careful || attempt % 3 == 0) {
@@ -297,14 +314,16 @@ void Solver::exchange(Outcome& best, double beta) {
     } else {
       // More clusters than allowed settle first: the best decoders that pricing found, or random rows.
       const Index first = random_.below(std::ssize(news));
-      if (attempt % 3 == 1) mixture = with_news(mixture, news, {first, first + 1 + random_.below(std::ssize(news) - first)});
+      if (attempt % 3 == 1)
+        mixture = with_news(mixture, news, {first, first + 1 + random_.below(std::ssize(news) - first)});
       if (attempt % 3 == 2) mixture = random_rows(table(), limit_ + random_.below(limit_), random_);
-      
-      mixture = merge_down(iteration_, settle(std::move(mixture), beta, 1e3 * tolerance_, kInfinity).mixture, {beta}, limit_);
+
+      mixture =
+          merge_down(iteration_, settle(std::move(mixture), beta, 1e3 * tolerance_, kInfinity).mixture, {beta}, limit_);
     }
     Refined tried = settle(std::move(mixture), beta, tolerance_, kInfinity, share);
     const double gain = tried.bound - best.refined.bound;
-    failures = gain > tolerance_ + KNOB(xgain, 5) * share * best.refined.bound ? 0 : failures + 1;
+    failures = gain > tolerance_ + std::min(5e-3, 100 * share) * best.refined.bound ? 0 : failures + 1;
     if (gain > tolerance_) best = grow(std::move(tried.mixture), beta, limit_);
     exchange_failed_at_ = failures > 0 ? beta : kInfinity;
   }

@@ -59,6 +59,9 @@ class Solver {
   void exchange(Outcome& best, double beta);
   // Whether updates are cheap enough to go on until the gap itself, not only the objective, is within the tolerance.
   bool meticulous(Index clusters) const;
+  // With the clusters used up, the gap is far above the tolerance, and the last digits of a costly search are not worth
+  // their time. This is the share of the objective that it may neglect.
+  double capped_share() const;
   Refined settle(Mixture mixture, double beta, double gain, double excess, double gain_share = 0);
   Prices price(const Refined& solution, double beta, Breadth breadth);
   bool spent() const { return updates_ >= options_.most_updates || context().out_of_time(); }

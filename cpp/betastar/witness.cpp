@@ -86,7 +86,7 @@ class Climber {
       accelerator_.advance(point_, plain_, value_, metric_, slack_);
       record(step);
       if (plan_.goal == Goal::kPrice && step >= KNOB(kfirst, 1)) drop_known();
-      if (step % 2 == (plan_.goal == Goal::kPrice ? 0 : 1) && step > 0) drop_repeats();
+      if (step % 2 == 1 || (step > 0 && KNOB(every, 0) > 0)) drop_repeats();
       const bool last = step + 1 >= plan_.most_steps || context_.out_of_time() || succeeded_;
       retire(last);
       if (KNOB(trace, 0) > 1) std::printf("  step %ld lanes %zu lead %.12g\n", step, lanes_.size(), plan_.to_beat);
@@ -195,7 +195,9 @@ class Climber {
     const Matrix products = column_products(plain_, plain_, plain_.rows(), context_);
     RowVector reach = RowVector::Zero(plain_.cols());
     for (Index y = 0; y < plain_.rows(); ++y) reach += (plain_.row(y) - std::sqrt(table_.p_y[y])).square();
-    reach *= plan_.goal == Goal::kPrice ? KNOB(preach, 1e-3) : KNOB(reach, 1e-3);
+    reach *= KNOB(reach, 1e-3);
+    for (Index k = 0; k < std::ssize(lanes_) && plan_.goal == Goal::kPrice; ++k)
+      reach[k] = KNOB(preach, 0.05) * lanes_[k].best.distance;
     const auto comparable = [&](Index k) { return lanes_[k].reported && accelerator_.accepted(k); };
     for (Index k = 0; k < std::ssize(lanes_); ++k) {
       for (Index other = 0; other < std::ssize(lanes_) && comparable(k); ++other) {
@@ -218,7 +220,7 @@ class Climber {
       if ((lane.live && !everything) || !lane.reported || lane.best.root.size() > 0) continue;
       lane.best.root = accelerator_.best_update(k);
     }
-    if (static_cast<double>(padded(std::ssize(live))) > 0.8 * static_cast<double>(point_.cols())) return;
+    if (static_cast<double>(padded(std::ssize(live))) > KNOB(compact, 0.8) * static_cast<double>(point_.cols())) return;
     std::vector<Lane> remaining;
     for (Lane& lane : lanes_) {
       if (lane.live && !everything) {
