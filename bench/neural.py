@@ -20,7 +20,7 @@ from betastar import neural
 FLIPS = (0.1, 0.2, 0.3)
 CORRELATIONS = np.array([0.9, 0.7, 0.4])
 MODELS = {
-    "variational": {"steps": 1000},
+    "variational": {},
     "mine": {"steps": 1000, "batch_size": 128},
     "discrete": {"steps": 1000},
 }

@@ -36,6 +36,13 @@ def test_the_exact_solver_collapses_at_beta_star_however_weak_the_dependence(fli
     assert found.value == pytest.approx((1 - 2 * flip) ** 2, rel=0.03)
 
 
+def test_a_good_prediction_gives_a_narrow_interval_wherever_the_trials_fall():
+    for truth in np.linspace(0.25, 0.36, 200):
+        found = find_collapse(model(truth), 0.3)
+        assert found.low < truth <= found.high < 1.5 * found.low
+        assert found.value == pytest.approx(truth, rel=0.02)
+
+
 def test_with_no_errors_allowed_each_trial_narrows_the_bracket():
     found = find_collapse(model(0.33), 0.3, error_rate=0, per_round=1, tol=1e-4, trials=12)
     assert found.low == max(trial.beta for trial in found.trials if not trial.collapsed)
@@ -54,6 +61,7 @@ def test_one_wrong_verdict_is_outvoted(wrong):
     assert found.value == pytest.approx(0.33, rel=0.03)
 
 
+@pytest.mark.filterwarnings("ignore:the collapse point is")  # a run of wrong verdicts can leave no bracket
 def test_the_interval_covers_at_the_stated_error_rate():
     rng = np.random.default_rng(0)
     covered = 0

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # The prior on log β is a Cauchy around the prediction: its tails make the bracket grow fast if that is far off.
 _PRIOR_WIDTH = 0.25
 _FARTHEST_FACTOR = 1e6
-_TAIL = 0.05
+_TAIL, _JUST_BEYOND = 0.05, 0.9
 # The default floor is the larger of a share of the best relevance seen, and of what this much rate costs at β.
 _FLOOR_SHARE, _FLOOR_RATE = 0.03, 0.02
 
@@ -46,9 +46,9 @@ class Collapse:
     value: float
     """The median of where the trials put the collapse point; NaN if they all fell on one side of it."""
     low: float
-    """A tried β, or 0. The collapse point is between `low` and `high` with probability 90% or more."""
+    """The collapse point is between `low` and `high` with probability 90% or more. 0 if every trial collapsed."""
     high: float
-    """A tried β, or infinity."""
+    """Infinity if no trial collapsed."""
     prediction: float
     trials: tuple[Trial, ...]
     """Every training, in the order asked for."""
@@ -117,7 +117,7 @@ def find_collapse(
     asked: list[float] = []
     belief = _Belief(_rounded(start), [], error_rate)
     while len(asked) < trials and not belief.interval()[1] <= (1 + tol) * belief.interval()[0]:
-        splits = belief.quantiles(np.arange(1, per_round + 1) / (per_round + 1))
+        splits = belief.splits(per_round)
         if start < 1 and 1 not in asked:  # β* is at most 1, so look beyond it only after trying it
             splits = splits.clip(max=1)
         betas = [beta for beta in dict.fromkeys(map(_rounded, splits)) if beta not in asked][: trials - len(asked)]
@@ -180,10 +180,26 @@ class _Belief:
         angles = np.interp(np.asarray(levels, dtype=np.float64), self._cumulative, self._angles)
         return np.asarray(self._prediction * np.exp(_PRIOR_WIDTH * np.tan(angles)))
 
+    def splits(self, count: int) -> NDArray[np.float64]:
+        """The β that cut the probability evenly, but one checks the outermost trial if too much rests on it."""
+        levels = np.arange(1, count + 1) / (count + 1)
+        below, above = self._cumulative[1], 1 - self._cumulative[-2]
+        if 2 * _TAIL < below < levels[0]:
+            levels[0] = _JUST_BEYOND * below
+        elif 2 * _TAIL < above < levels[0]:
+            levels[-1] = 1 - _JUST_BEYOND * above
+        return self.quantiles(levels)
+
     def interval(self) -> tuple[float, float]:
-        """Widened to tried β, so that it does not lean on the prior's shape between two of them."""
-        low, high = np.searchsorted(self._cumulative, [_TAIL, 1 - _TAIL])
-        return self._betas[low - 1], self._betas[high]
+        """Widened to tried β where there are any, so that it does not lean on the prior's shape between two."""
+        first, last = np.searchsorted(self._cumulative, [_TAIL, 1 - _TAIL])
+        low, high = self._betas[first - 1], self._betas[last]
+        verdicts = {trial.collapsed for trial in self.trials}
+        if low == 0 and False in verdicts:
+            low = float(self.quantiles(_TAIL))
+        if high == math.inf and True in verdicts:
+            high = float(self.quantiles(1 - _TAIL))
+        return low, high
 
 
 class _Journal:

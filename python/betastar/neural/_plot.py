@@ -38,8 +38,10 @@ def plot_collapse(search: Collapse, frontier: Any, models: Sequence[Any], axes: 
             for panel, across in ((plane, rate), (by_beta, beta)):
                 panel.scatter(across, relevance, 28, colour, marker=marker, label=label, zorder=3)
     if frontier is not None:  # it fixed the limits, and a loose bound can lie far outside them
-        shown = plane.dataLim
-        plane.set(xlim=(min(0, shown.x0), 1.02 * shown.x1), ylim=(min(0, shown.y0), 1.02 * shown.y1))
+        shown, right, top = plane.dataLim.frozen(), plane.get_xlim()[1], plane.get_ylim()[1]
+        edge = 1.03 * shown.x1
+        plane.fill_between([right, edge], frontier.source.mutual_information, top, color=GREY, alpha=0.16, linewidth=0)
+        plane.set(xlim=(min(0, shown.x0), edge), ylim=(min(0, shown.y0), shown.y1))
 
     # In the plane, a collapse point is the slope at which the curve leaves the origin.
     for name, value, colour, dashes in (
