@@ -2,6 +2,7 @@
 
 from . import examples
 from ._checks import ConvergenceWarning
+from ._estimate import Estimate, HeldOutFrontier, estimate_beta_star, held_out_frontier
 from ._files import read_records, read_table
 from ._frontier import Frontier, Transition, frontier
 from ._gaussian import Gaussian
@@ -18,9 +19,11 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ConvergenceWarning",
+    "Estimate",
     "FileFormatError",
     "Frontier",
     "Gaussian",
+    "HeldOutFrontier",
     "Joint",
     "Layers",
     "Score",
@@ -30,8 +33,10 @@ __all__ = [
     "beta_star",
     "blahut_arimoto",
     "config",
+    "estimate_beta_star",
     "examples",
     "frontier",
+    "held_out_frontier",
     "layers",
     "load",
     "read_records",

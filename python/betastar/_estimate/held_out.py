@@ -1,0 +1,183 @@
+"""How much of the frontier's relevance survives on data that the encoder has not seen."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import warnings
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays import Floats
+from .._checks import LN2, ConvergenceWarning, optional_import, whole_number
+from .._encodings import Partition
+from .._frontier import _checked_betas
+from .._joint import Joint
+from .._native import core
+from .._parallel import run_tasks
+from .._result import Result
+from .._runtime import Progress, thread_count
+from .._solution import Solution, solution_from_native
+from .._solve import DEFAULT_MAX_ITER, Search, warn_if_tishby
+from .inputs import read
+from .sample import Sample, checked_confidence, log_or_zero, quotient
+
+if TYPE_CHECKING:
+    import pandas
+    from matplotlib.axes import Axes
+
+# The default βs as shares of β*: one just above it, even steps, and then halvings.
+_GRID = np.concatenate([[1.05], np.linspace(0.95, 0.15, 9), 0.1 * 0.5 ** np.arange(4)])
+_TOLERANCE = 1e-4  # of I(X;Y), far below the noise of a held-out score
+_CHUNK = 1 << 20  # products held at once
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HeldOutFrontier(Result):
+    """Cross-validated relevance in bits, by falling β and so by increasing rate.
+
+    `relevance` is the mean of log₂(q(y|z) / p(y)) over held-out samples, with the encoder and decoder fitted on the
+    rest. It is negative where they do worse than ignoring X. `low` and `high` are its band at each β. `rate` and
+    `training_relevance` are means over the training parts. `beta_star` and `knee_beta` are those of the whole sample.
+    """
+
+    beta: Floats
+    rate: Floats
+    relevance: Floats
+    low: Floats
+    high: Floats
+    training_relevance: Floats
+    best_beta: float
+    beta_star: float
+    knee_beta: float
+    confidence: float
+    folds: int
+
+    def __len__(self) -> int:
+        return len(self.beta)
+
+    def to_frame(self) -> pandas.DataFrame:
+        """A pandas DataFrame with one row for each β."""
+        names = ("beta", "rate", "relevance", "low", "high", "training_relevance")
+        frame: pandas.DataFrame = optional_import("pandas", "pandas", "to_frame").DataFrame(
+            {name: getattr(self, name) for name in names}
+        )
+        return frame
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw training and held-out relevance against β, with the band, β*, the knee and the best β."""
+        from .plot import plot_held_out
+
+        return plot_held_out(self, ax)
+
+    def __repr__(self) -> str:
+        best = self.beta.tolist().index(self.best_beta)
+        return (
+            f"HeldOutFrontier(best β = {self.best_beta:.4g}, knee at β = {self.knee_beta:.4g}, "
+            f"plug-in β* = {self.beta_star:.4g}; held-out relevance {self.relevance[best]:.4g} bits, "
+            f"{100 * self.confidence:g}% band {self.low[best]:.4g} to {self.high[best]:.4g}; "
+            f"{len(self)} βs, {self.folds} folds)"
+        )
+
+
+def held_out_frontier(
+    counts: Any,
+    betas: ArrayLike | None = None,
+    *,
+    y: Any = None,
+    folds: int = 5,
+    confidence: float = 0.95,
+    clusters: int | None = None,
+    ordered: bool = False,
+    blocks: int = 30,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Progress = None,
+    executor: Executor | None = None,
+    **counting: Any,
+) -> HeldOutFrontier:
+    """Score the optimum at each β on held-out samples, and find the β that generalises best.
+
+    The sample is given as for `estimate_beta_star`, and is split into `folds` parts. Without `betas`, they run from
+    just above β* to 1/80 of it and include the knee's. `clusters` is an upper limit, as in `solve`. `best_beta` has the
+    highest held-out relevance; if none is above 0 it is the largest β, which by default learns nothing.
+
+    >>> curve = held_out_frontier([[90, 10], [10, 90]])
+    >>> curve.best_beta < curve.knee_beta < curve.beta_star
+    True
+    """
+    confidence = checked_confidence(confidence)
+    folds = whole_number(folds, "folds", 2)
+    joint, sample, _ = read(counts, y, ordered, blocks, counting)
+    units = len(sample.blocks) or sample.size
+    if folds > units:
+        raise ValueError(f"{folds} folds need as many {'blocks' if sample.blocks else 'samples'}, but there are {units}")
+    search = Search.checked(joint, clusters, max(_TOLERANCE * joint.mutual_information, 1e-9), DEFAULT_MAX_ITER, seed)
+    run = thread_count(threads), None, math.inf
+    beta_star = core.threshold(joint._table, 0, 1e-10, 2000, 0, False, False, 0, run)["value"]
+    knee = joint.mutual_information / joint.sufficient_entropy if joint.sufficient_entropy else 0.0
+    if betas is None:
+        grid = np.unique(np.append(beta_star * _GRID, knee).clip(max=1) if beta_star else [1.0])[::-1]
+    else:
+        grid = np.sort(_checked_betas(betas))[::-1]
+        warn_if_tishby(grid[0])
+
+    tasks = [partial(_score_fold, sample, folds, fold, grid, search) for fold in range(folds)]
+    outcomes = run_tasks(tasks, "held-out frontier", threads=threads, progress=progress, executor=executor)
+    rate, training, score, variance, unfinished = np.sum(outcomes, axis=0).T
+    if unfinished.any():
+        message = f"some folds ran out of clusters or steps at β ≤ {grid[unfinished > 0][0]:.4g}; set clusters="
+        warnings.warn(f"{message} (the best encoders found are scored)", ConvergenceWarning, stacklevel=2)
+    relevance = score / sample.size
+    margin = sample.normal_quantile(confidence) * np.sqrt(variance) / sample.size
+    # Of βs that differ only by the solver's tolerance, the largest compresses most.
+    best = np.argmax(relevance >= relevance.max() - search.tolerance / LN2) if relevance.max() > 0 else 0
+    curves = grid.copy(), rate / folds, relevance, relevance - margin, relevance + margin, training / folds
+    return HeldOutFrontier(*curves, float(grid[best]), beta_star, knee, confidence, folds)
+
+
+def _score_fold(sample: Sample, folds: int, fold: int, betas: Floats, search: Search) -> Floats:
+    """For each β: the training rate and relevance, the held-out total and its variance, and 1 if it did not converge."""
+    training, held = next(itertools.islice(sample.splits(folds, np.random.default_rng(search.seed)), fold, None))
+    if not training.size:
+        return np.zeros((len(betas), 5))
+    joint = Joint(training.matrix())
+    points = core.frontier(joint._table, betas.copy(), 0.0, search, (1, None, math.inf))[1]
+    outcome = []
+    for point in sorted(points, key=lambda point: -point["beta"]):
+        solution = solution_from_native(point, joint)
+        scores = _cell_scores(solution, training, held) / LN2
+        total, variance = (held.counts * scores).sum(), held.variances(scores)[0]
+        outcome.append((solution.rate, solution.relevance, total, variance, not solution.converged))
+    return np.array(outcome)
+
+
+def _cell_scores(solution: Solution, training: Sample, held: Sample) -> Floats:
+    """Σ q(z|x) log(q(y|z) / p(y)) for each held-out cell. A row or column that training never saw scores 0."""
+    p_y = training.column_counts / training.size
+    known = (training.row_counts[held.rows] > 0) & (p_y[held.columns] > 0)
+    cells = np.flatnonzero(known & (held.counts > 0))
+    scores = np.zeros(len(held.counts))
+    if isinstance(solution.encoding, Partition):
+        clusters = solution.labels[training.rows]
+        _, first, pair = np.unique(clusters * len(p_y) + training.columns, return_index=True, return_inverse=True)
+        counts, owner = np.bincount(pair, training.counts), clusters[first]
+        sizes, variety = np.bincount(owner, counts)[owner], np.bincount(owner, counts > 0)[owner]
+        scores[cells] = _log_lift(counts, sizes, variety, p_y[training.columns[first]])[pair[cells]]
+        return scores
+    encoder = solution.encoder
+    counts = solution.encoding.joint(solution.source).T * training.size
+    lift = np.ascontiguousarray(_log_lift(counts, counts.sum(axis=0), counts.clip(max=1).sum(axis=0), p_y[:, None]))
+    for part in np.array_split(cells, 1 + len(cells) * solution.clusters // _CHUNK):
+        scores[part] = np.einsum("ij,ij->i", encoder[held.rows[part]], lift[held.columns[part]])
+    return scores
+
+
+def _log_lift(counts: Any, sizes: Any, variety: Any, p_y: Floats) -> Floats:
+    """log(q(y|z) / p(y)), with one sample drawn from p(y) added for each y that the cluster has seen (Witten–Bell)."""
+    return log_or_zero(quotient(quotient(counts, p_y) + variety, sizes + variety))
