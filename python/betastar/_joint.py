@@ -14,6 +14,7 @@ from ._checks import LN2, require_memory
 from ._counting import Bins, Counts, Missing, add_counts, count_pairs, tabulate, window_pairs
 from ._native import core
 from ._runtime import default_run
+from ._windows import ORDER_LOST, Windows
 
 _ROW_SUM_SLACK = 1e-3
 _SMALLEST_CELL = 1e-299  # rows and columns lighter than 1e-300 are refused
@@ -34,6 +35,7 @@ class Joint:
     _total: float
     _x_labels: Labels
     _y_labels: Labels
+    _windows: Windows | None = None  # for a time series
     _targets: dict[Hashable, Joint] | None = None
     _target_weights: dict[Hashable, float] | None = None
 
@@ -118,13 +120,18 @@ class Joint:
         (('a', 'b'), ('b', 'c'), ('c', 'a'))
         """
         x, y = window_pairs(series, past, future, lag=lag, target=target, trials=trials, bins=bins, missing=missing)
-        return cls(*tabulate(x, y))
+        joint = cls(*tabulate(x, y))
+        joint._windows = Windows.compact(x.codes, y.codes, past, future, lag, one_series=target is None)
+        return joint
 
     def __add__(self, other: Joint) -> Joint:
         """The joint of both tables' counts, with rows and columns matched by label."""
         if not isinstance(other, Joint):
             return NotImplemented
-        return Joint(*add_counts(*(Counts(part.counts, part.x_labels, part.y_labels) for part in (self, other))))
+        joint = Joint(*add_counts(*(Counts(part.counts, part.x_labels, part.y_labels) for part in (self, other))))
+        if self._windows or other._windows:
+            joint._windows = ORDER_LOST
+        return joint
 
     def __radd__(self, other: int) -> Joint:
         """Lets `sum` start from 0."""

@@ -24,3 +24,7 @@ class Windows(NamedTuple):
         shorter = min(past, future)
         x, y = (codes.astype(np.min_scalar_type(codes.max())) for codes in (x, y))
         return cls(x, y, past + lag + future, shorter if one_series and lag < shorter - 1 else 1)
+
+
+# For the counts of a series without their order, which must not pass for independent samples.
+ORDER_LOST = Windows(np.empty(0, np.uint8), np.empty(0, np.uint8))

@@ -38,7 +38,14 @@ def cross_validate(sample: Sample, fold: int, seeds: Integers, contrary: float) 
             relevance, cost = witness.influence(training)
             variances = np.divide(held.variances(relevance - witness.ratio * cost), held.size * float(sample.size))
             loss = witness.loss_to_contrary_samples(sample, contrary)
-            sums[kind] += (1, *witness.held_out(held), *variances, loss, witness.ratio, witness.column_overfit(training))
+            sums[kind] += (
+                1,
+                *witness.held_out(held),
+                *variances,
+                loss,
+                witness.ratio,
+                witness.column_overfit(training),
+            )
     return sums
 
 

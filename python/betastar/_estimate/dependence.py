@@ -27,15 +27,21 @@ class Test:
     """`tasks` each give the statistics of some tables drawn under independence, with the margins as observed."""
 
     def __init__(self, sample: Sample, windows: Windows | None, count: int | None, rng: np.random.Generator) -> None:
-        whole_tables = windows is None and _CELL_WORK * math.prod(sample.shape) < min(sample.size, _CELL_WORK * MOST_PAIRS)
+        whole_tables = windows is None and _CELL_WORK * math.prod(sample.shape) < min(
+            sample.size, _CELL_WORK * MOST_PAIRS
+        )
         limit = _LARGEST_URN if whole_tables else MOST_PAIRS
         self.thinned = sample.size > limit
         draw: Callable[[Integers], Floats]
         if windows is None:
             if self.thinned:
-                sample = Sample(sample.rows, sample.columns, rng.binomial(sample.counts, limit / sample.size), sample.shape)
+                sample = Sample(
+                    sample.rows, sample.columns, rng.binomial(sample.counts, limit / sample.size), sample.shape
+                )
             margins = sample.row_counts, sample.column_counts
-            self._observed = _statistics(sample.counts, margins[0][sample.rows] * margins[1][sample.columns] / sample.size)
+            self._observed = _statistics(
+                sample.counts, margins[0][sample.rows] * margins[1][sample.columns] / sample.size
+            )
             draw = partial(_of_whole_tables if whole_tables else _of_shuffles, *margins)
             work = _CELL_WORK * math.prod(sample.shape) if whole_tables else sample.size
             choices = rng.integers(2**63, size=count or _affordable(work))

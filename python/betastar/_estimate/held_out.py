@@ -116,7 +116,9 @@ def held_out_frontier(
     joint, sample, _ = read(counts, y, ordered, blocks, counting)
     units = len(sample.blocks) or sample.size
     if folds > units:
-        raise ValueError(f"{folds} folds need as many {'blocks' if sample.blocks else 'samples'}, but there are {units}")
+        raise ValueError(
+            f"{folds} folds need as many {'blocks' if sample.blocks else 'samples'}, but there are {units}"
+        )
     search = Search.checked(joint, clusters, max(_TOLERANCE * joint.mutual_information, 1e-9), DEFAULT_MAX_ITER, seed)
     run = thread_count(threads), None, math.inf
     beta_star = core.threshold(joint._table, 0, 1e-10, 2000, 0, False, False, 0, run)["value"]

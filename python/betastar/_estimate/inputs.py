@@ -14,7 +14,9 @@ from .sample import Sample
 _LARGEST_SAMPLE = 1e15  # float64 holds whole numbers exactly a little beyond this
 
 
-def read(data: Any, y: Any, ordered: bool, blocks: int, options: dict[str, Any]) -> tuple[Joint, Sample, Windows | None]:
+def read(
+    data: Any, y: Any, ordered: bool, blocks: int, options: dict[str, Any]
+) -> tuple[Joint, Sample, Windows | None]:
     """The joint, its sample without empty rows or columns, and the order of the samples if that matters."""
     blocks = whole_number(blocks, "blocks", 6)
     if isinstance(y, float):
@@ -29,6 +31,11 @@ def read(data: Any, y: Any, ordered: bool, blocks: int, options: dict[str, Any])
             raise ValueError("the data have one dimension: give y as well, or past= and future= for a time series")
         joint = Joint.from_series(data, **options) if options else as_joint(data)
         windows = joint._windows
+        if windows is not None and not len(windows.x):
+            raise ValueError(
+                "this joint counts a time series, but lost its order when it was added or saved; "
+                "pass the series itself, or its parts as trials, with past= and future="
+            )
         if ordered and windows is None:
             raise ValueError("a table has no order: with ordered=True, give the samples x and y")
     return joint, _of_counts(joint) if windows is None else _of_windows(windows, blocks), windows

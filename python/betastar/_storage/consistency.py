@@ -10,6 +10,7 @@ import numpy as np
 
 from .._arrays import LARGEST_DIMENSION, Csr, Labels
 from .._encodings import Explicit, Partition, Softmax
+from .._estimate import HeldOutFrontier
 from .._frontier import Frontier
 from .._gaussian import Gaussian
 from .._gaussian.results import GaussianSolution
@@ -17,6 +18,7 @@ from .._joint import Joint
 from .._layers import Layers
 from .._solution import Solution
 from .._threshold import Threshold
+from .._windows import ORDER_LOST
 from .fields import require
 
 
@@ -33,6 +35,7 @@ def split_joint(joint: Joint) -> dict[str, Any]:
         "conditionals": values,
         "sparse_starts": starts,
         "sparse_columns": columns,
+        "from_series": joint._windows is not None,
         "target_names": tuple(joint.targets),
         "target_weights": tuple(joint.target_weights.values()),
         "targets": tuple(joint.targets.values()),
@@ -56,6 +59,8 @@ def build_joint(x_labels: Labels, y_labels: Labels, total: float, **parts: Any) 
     joint.__setstate__(
         {"_table": table, "_columns": used, "_total": total, "_x_labels": x_labels, "_y_labels": y_labels}
     )
+    if parts["from_series"]:
+        joint._windows = ORDER_LOST
     names, weights, targets = parts["target_names"], parts["target_weights"], parts["targets"]
     require(len(names) == len(weights) == len(targets) == len(set(names[: len(targets)])), "the targets are not valid")
     require(all(target.shape[0] == len(x_labels) for target in targets), "a target does not fit the rows")
@@ -118,6 +123,12 @@ def check_layers(chain: Layers) -> None:
     for upper, lower in itertools.pairwise(chain):
         width = upper.dimensions if isinstance(upper, GaussianSolution) else upper.clusters
         require(type(lower) is type(upper) and lower.source.shape[0] == width, "a layer does not fit the one before")
+
+
+def check_held_out(curve: HeldOutFrontier) -> None:
+    columns = curve.rate, curve.relevance, curve.low, curve.high, curve.training_relevance
+    require(all(len(column) == len(curve) for column in columns), "the curves differ in length")
+    require(curve.best_beta in curve.beta, "the best β is not one of the βs")
 
 
 def build_gaussian(**arrays: Any) -> Gaussian:

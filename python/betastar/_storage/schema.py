@@ -58,6 +58,7 @@ RECORDS = {
             "conditionals": array(np.float64, 1, 2),
             "sparse_starts": optional(array(np.int64, 1)),
             "sparse_columns": optional(INDICES),
+            "from_series": FLAG.or_else(False),
             "target_names": LABELS.or_else(()),
             "target_weights": tuple_of(SHARE).or_else(()),
             "targets": tuple_of(JOINT).or_else(()),
@@ -143,6 +144,17 @@ RECORDS = {
             "thresholds": tuple_of(one_of("threshold", "gaussian_threshold")),
         },
         consistency.check_layers,
+    ),
+    "estimate": Record(
+        "_estimate.threshold:Estimate",
+        dict.fromkeys(("value", "low", "high", "plug_in", "p_value", "confidence"), SHARE)
+        | dict.fromkeys(("samples", "splits", "permutations", "blocks"), COUNT),
+    ),
+    "held_out_frontier": Record(
+        "_estimate.held_out:HeldOutFrontier",
+        dict.fromkeys(("beta", "rate", "relevance", "low", "high", "training_relevance"), VECTOR)
+        | {"best_beta": number(0), "beta_star": SHARE, "knee_beta": SHARE, "confidence": SHARE, "folds": COUNT},
+        consistency.check_held_out,
     ),
     "gaussian": Record(
         "_gaussian.model:Gaussian",
