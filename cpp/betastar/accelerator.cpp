@@ -1,7 +1,6 @@
 // The two-loop recursion runs on stored inner products, so an iteration passes over the history only twice.
 #include "betastar/accelerator.hpp"
 
-#include "betastar/knob.hpp"
 #include "betastar/memory.hpp"
 #include "betastar/reduce.hpp"
 #include "betastar/state.hpp"
@@ -9,6 +8,11 @@
 namespace betastar {
 namespace {
 
+// A step is taken to have used up at least the rest of the slope, which lets the next be five times as long at most.
+constexpr double kMostSlopeLeft = 0.8;
+// How far the newest pair may stretch the plain step.
+constexpr double kCoupledStretch = 5;
+constexpr double kIndependentStretch = 20;
 constexpr Index kLongestMemory = 24;
 constexpr Index kRowsAtOnce = 4;
 constexpr double kRefusalsBeforePlain = 2;
@@ -124,7 +128,7 @@ void Accelerator::learn(const RowVector& products, const RowVector& value, const
     // step.
     const Pack slope_before = coupled_ ? all_step_old : product(kStepOld);
     const Pack slope_after = coupled_ ? all_step_new : product(kStepNew);
-    const Pack steepest = slope_before * KNOB(damp, 0.8);
+    const Pack steepest = slope_before * kMostSlopeLeft;
     const Pack damping = select((slope_after > steepest) & (steepest > 0.0), steepest / slope_after, 1.0);
     damping.store(&factors_(kDamping, k));
 
@@ -171,10 +175,10 @@ void Accelerator::choose_direction() {
     {
       const Index last = slots[count - 1];
       const Pack fitted = dot(step_change(last, last)) / max(dot(change_change(last, last)), Pack(1e-300));
-      plain_length = select(
-          note(usable(last)) > 0.5,
-          max(plain_length, min(fitted * KNOB(gfit, 1), plain_length * (coupled_ ? KNOB(gamma, 5) : KNOB(wgamma, 20)))),
-          plain_length);
+      plain_length =
+          select(note(usable(last)) > 0.5,
+                 max(plain_length, min(fitted, plain_length * (coupled_ ? kCoupledStretch : kIndependentStretch))),
+                 plain_length);
     }
     std::array<Pack, kLongestMemory> inverse_curvature;
     std::array<Pack, kLongestMemory> of_change;

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "betastar/knob.hpp"
 #include "betastar/reduce.hpp"
 #include "betastar/state.hpp"
 
@@ -30,11 +29,11 @@ Matrix extrapolate(const Point& older, const Point& newer, double beta, Context&
   Mixture now = Mixture::of_state(newer.soft.state);
   const Neighbours past =
       nearest_columns(pad_columns(now.roots), pad_columns(before.roots), before.size(), now.roots.rows(), context);
-  const double reach = KNOB(pred, 1) * std::min((beta - newer.beta) / (newer.beta - older.beta), 1.0);
+  const double reach = std::min((beta - newer.beta) / (newer.beta - older.beta), 1.0);
   RowVector shares = RowVector::Zero(now.size());
   for (Index z = 0; z < now.size(); ++z) {
     const double growth = now.log_weights[z] - before.log_weights[past.index[z]];
-    if (std::abs(growth) > KNOB(pgrow, 1) || past.distance[z] > KNOB(pdist, 0.1) * beta) continue;
+    if (std::abs(growth) > 1 || past.distance[z] > 0.1 * beta) continue;
     shares[z] = reach;
     now.log_weights[z] += reach * growth;
   }
@@ -115,8 +114,8 @@ std::vector<Point> frontier_at(Solver& solver, std::vector<double> betas) {
         points[i] = own.solve(betas[i]);
       } else if (betas[i] == betas[i - 1]) {
         points[i] = points[i - 1];
-      } else if (KNOB(pred, 1) > 0 && i - run.begin >= 2 && points[i - 2].soft.clusters() > 1 &&
-                 points[i - 1].soft.clusters() > 1 && !limited(points[i - 1])) {
+      } else if (i - run.begin >= 2 && points[i - 2].soft.clusters() > 1 && points[i - 1].soft.clusters() > 1 &&
+                 !limited(points[i - 1])) {
         const Matrix start = extrapolate(points[i - 2], points[i - 1], betas[i], own.context());
         points[i] = own.solve(betas[i], &start);
       } else {

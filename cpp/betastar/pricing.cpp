@@ -3,13 +3,18 @@
 #include <cmath>
 #include <tuple>
 
-#include "betastar/knob.hpp"
 #include "betastar/proofs.hpp"
 #include "betastar/starts.hpp"
 #include "betastar/state.hpp"
 
 namespace betastar {
 namespace {
+
+// The share of a broader decoder in a start, without which its zeros could not grow.
+constexpr double kRowBlend = 0.01;
+constexpr double kClusterBlend = 0.003;
+// Starts climb in batches whose states stay in cache.
+constexpr Index kBatchDoubles = 40000;
 
 // The cluster that suits a row best.
 class Homes {
@@ -65,12 +70,11 @@ void add_row_starts(Sweep& sweep, const Refined& solution, double beta, Index co
 
   // A row's regret and mass bound c at the row from below.
   const Vector regret = regrets(table, solution, beta);
-  const Index sharp = table.rows() <= count ? table.rows() : count * KNOB(psharp, 0.6);
+  const Index sharp = table.rows() <= count ? table.rows() : count * 3 / 5;
   for (const Index x : largest(beta * table.p_x.log() + regret, sharp)) {
     const Index home = homes.of_row(x);
     // A row that has a cluster to itself would only find that cluster again.
-    if (solution.mixture.size() == 1 || homes.divergence(x, home) > KNOB(alone, 1e-3) * beta)
-      rows.emplace_back(home, x, KNOB(pblend, 0.01));
+    if (solution.mixture.size() == 1 || homes.divergence(x, home) > 1e-3 * beta) rows.emplace_back(home, x, kRowBlend);
   }
   if (count > sharp) {
     for (const Index x : draw_rows(table, regret, count - sharp, random)) {
@@ -119,7 +123,7 @@ void add_cluster_starts(const Table& table, const Mixture& mixture, double beta,
         for (Index row = 0; row < table.cols(); ++row)
           decoder[row] = (mixture.roots.row(row).square() * sharers.transpose()).sum();
     }
-    starts.add(decoder + KNOB(cblend, 0.003) * table.p_y, beta);
+    starts.add(decoder + kClusterBlend * table.p_y, beta);
   }
 }
 
@@ -135,39 +139,46 @@ Mixture split_seeds(Sweep& sweep, const Refined& solution, double beta, Index co
   for (const Index x : rows) {
     parents.push_back(homes.of_row(x));
     // A slight lean lets many rows choose a side; a strong one would capture the seed row alone.
-    const double lean =
-        std::clamp(KNOB(lean, 0.1) * beta / std::max(homes.divergence(x, parents.back()), 1e-300), 1e-6, 0.5);
+    const double lean = std::clamp(0.1 * beta / std::max(homes.divergence(x, parents.back()), 1e-300), 1e-6, 0.5);
     seeds.add_row(x, mixture.roots.col(parents.back()).square(), 1 - lean, beta);
   }
   return {seeds.all().roots, mixture.log_weights(parents)};
 }
 
-Prices Pricer::price(const Refined& solution, double beta, double tolerance, FreshStarts fresh, Index most_steps) {
+Prices Pricer::price(const Refined& solution, double beta, double tolerance, PriceEffort effort) {
   const Table& table = sweep_.table();
   StartList starts(table);
   for (Peak& peak : remembered_) starts.add_root(std::move(peak.root), beta);
-  const Index memory = std::clamp<Index>(ceil_div(KNOB(pool, 0.25) * solution.mixture.size(), 8) * 8, 8, 64);
+  const Index memory = std::clamp<Index>(ceil_div(solution.mixture.size(), 32) * 8, 8, 64);
   remembered_.clear();
-  if (fresh.from_clusters > 0) add_cluster_starts(table, solution.mixture, beta, fresh.from_clusters, random_, starts);
-  if (fresh.from_rows > 0) add_row_starts(sweep_, solution, beta, fresh.from_rows, random_, starts);
+  if (effort.from_clusters > 0)
+    add_cluster_starts(table, solution.mixture, beta, effort.from_clusters, random_, starts);
+  if (effort.from_rows > 0) add_row_starts(sweep_, solution, beta, effort.from_rows, random_, starts);
+
+  // Any N(x) gives a bound. Raising it for a row too rare to matter costs next to nothing, and keeps that row out of c.
+  const Vector forgone = table.p_x * regrets(table, solution, beta);
+  const Vector too_rare =
+      (table.p_x.max(forgone) < 1e-3 * tolerance / static_cast<double>(table.rows())).cast<double>();
+  const Vector log_norm = (too_rare > 0).select(solution.log_norm.max(table.row_information / beta), solution.log_norm);
 
   Proof proof{kInfinity, {}};
-  if (fresh.from_rows > 0 && std::min(table.rows(), table.cols()) == 2) {
-    proof = prove_price(table, table.p_x.log() - solution.log_norm, beta, tolerance / 10, sweep_.context());
+  if (effort.from_rows > 0 && std::min(table.rows(), table.cols()) == 2) {
+    proof = prove_price(table, table.p_x.log() - log_norm, beta, tolerance / 10, sweep_.context());
     if (proof.witness.size() > 0) starts.add(table.mix_rows(proof.witness, sweep_.context()), beta);
   }
 
   const Matrix known = pad_columns(solution.mixture.roots);
   const Climb plan{.goal = Climb::Goal::kPrice,
                    .beta = beta,
-                   .log_norm = &solution.log_norm,
+                   .log_norm = &log_norm,
                    .known = &known,
                    .known_values = &solution.excess,
-                   .tolerance = KNOB(ptol, 0.1) * tolerance,
-                   .horizon = std::clamp(KNOB(phwork, 1e6) / Sweep::cost(table), KNOB(phorizon, 20), 1e3),
-                   .most_steps = most_steps};
+                   .caution = effort.caution,
+                   .tolerance = 0.1 * tolerance,
+                   .horizon = std::clamp(1e6 / Sweep::cost(table), 15.0, 1e3),
+                   .most_steps = effort.most_steps};
   std::vector<Peak> peaks;
-  const Index batch_size = std::clamp<Index>(KNOB(pbatch, 20000) / table.cols(), 32, KNOB(pbmax, 128));
+  const Index batch_size = std::clamp<Index>(kBatchDoubles / table.cols(), 32, 128);
   const Index batches = ceil_div(starts.size(), batch_size);
   for (Index batch = 0; batch < batches; ++batch) {
     const Range packs = share(ceil_div(starts.size(), 8), batches, batch);
@@ -180,18 +191,15 @@ Prices Pricer::price(const Refined& solution, double beta, double tolerance, Fre
     return peak.lead > tolerance && peak.value > tolerance ? peak.value : std::min(peak.lead, 0.0) / peak.distance;
   };
   std::stable_sort(peaks.begin(), peaks.end(), [&](const Peak& a, const Peak& b) { return rank(a) > rank(b); });
-  Prices prices{std::max(solution.excess.maxCoeff(), 0.0), proof.upper, {}};
+  Prices prices{std::max(solution.excess.maxCoeff(), 0.0), proof.upper + (too_rare * forgone).sum(), {}};
   for (Peak& peak : peaks) {
     prices.gap = std::max(prices.gap, peak.value);
     const bool news = rank(peak) > 0;
     if (!news && std::ssize(remembered_) >= memory) continue;
     const auto repeats = [&](const Peak& other) {
-      return (peak.root - other.root).square().sum() < KNOB(dup, 0.3) * peak.distance;
+      return (peak.root - other.root).square().sum() < 0.3 * peak.distance;
     };
     std::vector<Peak>& list = news ? prices.news : remembered_;
-    if (KNOB(trace, 0) > 1)
-      std::printf("   peak %.3e lead %.2e dist %.2e logw %.1f\n", peak.value, peak.lead, peak.distance,
-                  peak.log_weight);
     if (std::none_of(list.begin(), list.end(), repeats)) list.push_back(std::move(peak));
   }
   return prices;

@@ -8,14 +8,17 @@
 namespace betastar {
 
 struct Prices {
-  double gap;  // the largest beta log c found, which estimates the distance to the optimum from above
+  double gap = 0;  // the largest beta log c found, which estimates the distance to the optimum from above
   double proved_gap = kInfinity;  // finite after a search from fresh starts if X or Y is binary
   std::vector<Peak> news;         // decoders that differ from the solution's own and would improve it, best first
 };
 
-struct FreshStarts {
+// How many fresh starts of each kind climb, and for how long.
+struct PriceEffort {
   Index from_rows = 0;
   Index from_clusters = 0;
+  Index most_steps = 0;
+  double caution = 4;  // see Climb
 };
 
 // Clusters that would split those that lose most, for a solution that has no room for every sharp decoder.
@@ -23,13 +26,12 @@ Mixture split_seeds(Sweep& sweep, const Refined& solution, double beta, Index co
 
 class Pricer {
  public:
-  Pricer(Sweep& sweep, std::uint64_t seed) : sweep_(sweep), random_(seed) {}
+  Pricer(Sweep& sweep, std::uint64_t seed, std::vector<Peak> seeds)
+      : sweep_(sweep), random_(seed), remembered_(std::move(seeds)) {}
 
-  // Decoders to start from next time, besides the fresh ones.
-  void remember(std::vector<Peak> peaks) { remembered_ = std::move(peaks); }
-
-  // Climbs from `fresh` new starts and the remembered ones. A decoder is news if its beta log c exceeds `tolerance`.
-  Prices price(const Refined& solution, double beta, double tolerance, FreshStarts fresh, Index most_steps);
+  // Climbs from fresh starts and from the last call's near misses. A decoder is news if its beta log c exceeds
+  // `tolerance`.
+  Prices price(const Refined& solution, double beta, double tolerance, PriceEffort effort);
 
  private:
   Sweep& sweep_;

@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "betastar/accelerator.hpp"
-#include "betastar/knob.hpp"
 #include "betastar/memory.hpp"
 #include "betastar/reduce.hpp"
 #include "betastar/state.hpp"
@@ -13,6 +12,14 @@
 namespace betastar {
 namespace {
 
+// Updates between looks for clusters to merge: at first or after finding some, and otherwise.
+constexpr Index kSurveySoon = 3;
+constexpr Index kSurveyLater = 10;
+// In the log of a weight.
+constexpr double kLongestWeightStep = 1.5;
+constexpr double kSteepestFall = 4;
+constexpr double kStaleWeightShift = 2.5;
+constexpr double kLargestBoost = 50;
 constexpr double kLeastWeight = 1e-305;
 
 RowVector normalised_logs(const RowVector& logs) {
@@ -109,7 +116,7 @@ class Refiner {
 
   Refined run(const Mixture& start) {
     load(start);
-    Index next_survey = KNOB(first, 2);
+    Index next_survey = 2;
     for (Index update = 1;; ++update) {
       const bool settled = has_settled(update);
       const bool spent = update >= limits_.most_updates || context_.out_of_time();
@@ -128,15 +135,12 @@ class Refiner {
       log_c_ = (weights_.max(kLeastWeight).log() - log_weights_).head(count_);
       const bool improved = last || bounds_.empty() || bound >= bounds_.back() - kSlack;
       bounds_.push_back(improved ? bound : bounds_.back());
-      if (KNOB(trace, 0) > 2)
-        std::printf("    update %ld K %ld bound %.13f excess %.2e res %.2e %s\n", update, count_, bound / kLn2,
-                    tradeoff_.beta * log_c_.maxCoeff(), residual_, improved ? "" : "refused");
 
       if (seen && improved && !spent) {
         const bool pruned = prune(*seen);
-        next_survey = update + (pruned ? KNOB(again, 3) : KNOB(period, 10));
+        next_survey = update + (pruned ? kSurveySoon : kSurveyLater);
         // The scale of each weight's step holds only while the weight stays near where it was.
-        if (pruned || (!last && (log_weights_.head(count_) - origin_).abs().maxCoeff() > KNOB(stale, 2))) {
+        if (pruned || (!last && (log_weights_.head(count_) - origin_).abs().maxCoeff() > kStaleWeightShift)) {
           load(Mixture::of_state(mass_));
           continue;
         }
@@ -156,11 +160,10 @@ class Refiner {
   static constexpr double kSlack = 1e-14;
 
   bool has_settled(Index update) const {
-    const Index span = std::max<Index>(limits_.gain_share > 0 ? 4 : 8, KNOB(wfrac, 0.15) * std::ssize(bounds_));
+    const Index span = std::max<Index>(limits_.gain_share > 0 ? 4 : 8, std::ssize(bounds_) / 7);
     const double recent_gain = std::ssize(bounds_) > span ? bounds_.back() - bounds_.end()[-1 - span] : kInfinity;
     // Where the update converges fast, its step alone shows that little is left.
-    const bool still =
-        residual_ <= KNOB(still, 1e-4) * limits_.gain && excess_ * excess_ <= KNOB(still2, 1e-4) * limits_.gain;
+    const bool still = std::max(residual_, excess_ * excess_) <= 1e-4 * limits_.gain;
     const bool polished = excess_ <= limits_.excess || update > limits_.most_polishing_updates;
     const double enough = limits_.gain + (bounds_.empty() ? 0 : limits_.gain_share * std::abs(bounds_.back()));
     return (recent_gain <= enough || still) && polished;
@@ -192,13 +195,13 @@ class Refiner {
 
   void advance(double bound, bool improved) {
     const Index width = point_.cols();
-    const RowVector rise = log_c_.max(-KNOB(fall, 4));
+    const RowVector rise = log_c_.max(-kSteepestFall);
     if (!advanced_) {
       const RowVector held = overlaps_ / weights_.head(count_).max(kLeastWeight);
-      boosts_ = (KNOB(dscale, 1.5) * held + KNOB(delta, 0.02) + rise.abs() + (1 - tradeoff_.alpha)).min(1.0).inverse();
+      boosts_ = (1.5 * held + 1 / kLargestBoost + rise.abs() + (1 - tradeoff_.alpha)).min(1.0).inverse();
       // In these units a cluster's weight is the whole of its metric.
       weight_units_ = (tradeoff_.beta / boosts_).sqrt() / 2;
-      const Index memory = point_.size() > 500000 ? 5 : KNOB(mem, 8);
+      const Index memory = point_.size() > 500000 ? 5 : 8;  // each pair costs a state
       accelerator_.emplace(point_.rows(), width, memory, Accelerator::Columns::kCoupled, context_);
     }
     roots_from_mass(mass_, weights_, plain_, context_);
@@ -217,11 +220,12 @@ class Refiner {
     // cannot fall.
     const auto from = accelerator_->best_point().row(rows_).head(count_);
     auto to = point_.row(rows_).head(count_);
-    const double reach = KNOB(wreach, 1.5);
+
     if (accelerator_->plain_next()) {
       to = from + weight_units_ * best_rise_;
     } else {
-      to = to.min(from + weight_units_ * best_rise_.max(reach)).max(from + weight_units_ * best_rise_.min(-reach));
+      to = to.min(from + weight_units_ * best_rise_.max(kLongestWeightStep))
+               .max(from + weight_units_ * best_rise_.min(-kLongestWeightStep));
     }
   }
 
@@ -232,8 +236,7 @@ class Refiner {
     const RowVector left = changes > 0 ? column_sums(mass_, context_) : weights_;
     for (Index z = 0; z < count_; ++z) {
       // A light cluster whose weight would still fall at zero is dying.
-      const bool dying =
-          tradeoff_.alpha == 1 && seen.overlap[z] < KNOB(dying, 0.1) * -weights_[z] * std::max(log_c_[z], -0.1);
+      const bool dying = tradeoff_.alpha == 1 && seen.overlap[z] < 0.1 * -weights_[z] * std::max(log_c_[z], -0.1);
       if (left[z] != weights_[z] || (!dying && weights_[z] > kLeastWeight)) continue;
       mass_.col(z).setZero();
       ++changes;

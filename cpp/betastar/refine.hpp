@@ -18,10 +18,10 @@ struct Mixture {
 
 // In nats.
 struct RefineLimits {
-  double gain;        // stop once recent updates have raised the objective by less than this
-  double excess;      // and no cluster has beta log c above this, which takes longer
-  double negligible;  // a cluster may be merged away if that costs less than this
-  Index most_updates;
+  double gain = 0;            // stop once recent updates have raised the objective by less than this
+  double excess = kInfinity;  // and no cluster has beta log c above this, which takes longer
+  double negligible = 0;      // a cluster may be merged away if that costs less than this
+  Index most_updates = 1;
   Index most_polishing_updates = 0;  // after this many, `excess` is waived
   double gain_share = 0;             // of the objective, added to `gain`
 };

@@ -3,7 +3,6 @@
 
 #include <Eigen/Eigenvalues>
 
-#include "betastar/knob.hpp"
 #include "betastar/random.hpp"
 #include "betastar/reduce.hpp"
 
@@ -70,7 +69,6 @@ Spectrum top_correlations(const Table& table, Index count, Context& context) {
     if (!exhausted && size < capacity && (size < 2 * kStepsBetweenChecks || size % kStepsBetweenChecks != 0)) continue;
     ritz.compute(projected.topLeftCorner(size, size));
     const double residual = remainder * std::abs(ritz.eigenvectors()(size - 1, size - 1));
-    if (KNOB(trace, 0) > 0) std::printf("lanczos %ld %.12f %g\n", step, ritz.eigenvalues()[size - 1], residual);
     if (exhausted || residual <= kResidual * ritz.eigenvalues()[size - 1] || step >= kMostSteps ||
         context.out_of_time()) {
       const Index kept = std::min(count, size);

@@ -3,11 +3,15 @@
 #include <cmath>
 
 #include "betastar/divergence.hpp"
-#include "betastar/knob.hpp"
 #include "betastar/state.hpp"
 
 namespace betastar {
 namespace {
+
+// The share of p(y) in a sharp start, without which its zeros could not grow.
+constexpr double kBlend = 1e-3;
+// In standard deviations, for an optimum just beside the trivial point.
+constexpr double kSmallTilt = 0.05;
 
 void add_posteriors(Sweep& sweep, Index count, double least_beta, StartList& starts) {
   const Table& table = sweep.table();
@@ -25,7 +29,7 @@ void add_posteriors(Sweep& sweep, Index count, double least_beta, StartList& sta
     const Vector decoder = decoders.col(k);
     const double cost = table.column_information[columns[k]];
     const double ratio = cost > 1e-12 ? divergence(decoder, table.p_y) / cost : 0;
-    starts.add(decoder + KNOB(blend, 1e-3) * table.p_y, std::max(ratio, least_beta));
+    starts.add(decoder + kBlend * table.p_y, std::max(ratio, least_beta));
   }
 }
 
@@ -71,18 +75,18 @@ StartList threshold_starts(Sweep& sweep, const Spectrum& spectrum, Index count, 
   StartList starts(table);
 
   const Vector ratios = point_mass_ratios(table);
-  for (const Index x : largest(ratios, count * KNOB(frow, 0.375))) {
-    starts.add_row(x, table.p_y, KNOB(blend, 1e-3), std::max(ratios[x], least_beta));
+  for (const Index x : largest(ratios, count * 3 / 8)) {
+    starts.add_row(x, table.p_y, kBlend, std::max(ratios[x], least_beta));
   }
-  add_posteriors(sweep, count * KNOB(fcol, 0.25), least_beta, starts);
+  add_posteriors(sweep, count / 4, least_beta, starts);
 
-  const Index directions = std::min<Index>(spectrum.functions.cols(), count * KNOB(ftilt, 0.125));
+  const Index directions = std::min<Index>(spectrum.functions.cols(), count / 8);
   for (const double sign : {1.0, -1.0}) {
     for (Index i = 0; i < directions; ++i) {
       if (spectrum.correlations_sq[i] < least_beta) break;
       add_tilt(table, spectrum.functions.col(i), spectrum.correlations_sq[i], sign, starts);
     }
-    add_tilt(table, spectrum.functions.col(0), correlation_sq, KNOB(small, 0.05) * sign, starts);
+    add_tilt(table, spectrum.functions.col(0), correlation_sq, kSmallTilt * sign, starts);
   }
 
   // Random mixtures of the top correlations reach inside a repeated one; random rows reach what no ranking does.

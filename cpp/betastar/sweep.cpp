@@ -33,7 +33,6 @@ void Sweep::run(const Matrix* scores, const RowVector& bias, Index sum_count, St
   block_rows_ = width_ * table_.cols() <= 2048 && width_ > 32 ? kMostBlockRows / 2 : kMostBlockRows;
   sum_count_ = sum_count;
   const double work = cost(table_) * static_cast<double>(width_);
-  spent_ += work;
 
   // The schedule depends on the shape alone, never on the threads, so that the bits do not either.
   const Index mass_size = table_.cols() * width_;

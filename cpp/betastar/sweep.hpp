@@ -37,8 +37,6 @@ class Sweep {
 
   // Roughly the multiply-adds that a sweep spends on each column, the work on the state included.
   static double cost(const Table& table);
-  // The same over all runs so far, for budgets that do not depend on the clock.
-  double spent() const { return spent_; }
 
  private:
   void run_fused(Index parts, Matrix* mass);
@@ -52,7 +50,6 @@ class Sweep {
   std::vector<Vector> scratch_;  // one block for each worker
   Vector shared_;                // each part's mass, or a long run of blocks
   Matrix tallies_;
-  double spent_ = 0;
 
   const Matrix* scores_ = nullptr;
   const double* bias_ = nullptr;

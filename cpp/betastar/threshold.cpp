@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "betastar/divergence.hpp"
-#include "betastar/knob.hpp"
 #include "betastar/proofs.hpp"
 #include "betastar/roots.hpp"
 #include "betastar/starts.hpp"
@@ -12,6 +11,9 @@
 namespace betastar {
 namespace {
 
+// A costlier table gets fewer starts, and less patience with those that lag. In units of Sweep::cost.
+constexpr double kWorkForStarts = 2e7;
+constexpr double kWorkForPatience = 3e7;
 constexpr Index kCorrelations = 8;
 constexpr double kSameTest = 1e-7;
 // The witness for rho^2 is the largest tilt whose ratio is this close, so that a naive check does not drown in
@@ -82,12 +84,9 @@ class Search {
   Index start_count() const {
     if (options_.starts > 0) return std::max<Index>(options_.starts, 8);
     const Table& table = sweep_.table();
-    const double affordable = KNOB(startwork, 2e7) / Sweep::cost(table);
+    const double affordable = kWorkForStarts / Sweep::cost(table);
     const double useful = 3.0 * static_cast<double>(table.rows() + table.cols());
-    return ceil_div(
-               static_cast<Index>(std::min(std::clamp(affordable, KNOB(minstarts, 32), KNOB(maxstarts, 128)), useful)),
-               8) *
-           8;
+    return ceil_div(static_cast<Index>(std::min(std::clamp(affordable, 32.0, 128.0), useful)), 8) * 8;
   }
 
   Index batches() const { return ceil_div(starts_.size(), std::max<Index>(8, kLargestBatch / sweep_.table().cols())); }
@@ -96,9 +95,9 @@ class Search {
   Starts fresh(Index batch) const { return starts_.take(share(starts_.size(), batches(), batch)); }
 
   Climb plan_to_beat(double ratio) const {
-    const double horizon = std::clamp(KNOB(hwork, 3e7) / Sweep::cost(sweep_.table()), KNOB(minh, 20), KNOB(maxh, 1e5));
+    const double horizon = std::clamp(kWorkForPatience / Sweep::cost(sweep_.table()), 20.0, 1e5);
     return {.goal = Climb::Goal::kRatio,
-            .tolerance = KNOB(wtol, 0.01) * options_.tolerance * correlation_sq_,
+            .tolerance = 0.01 * options_.tolerance * correlation_sq_,
             .horizon = horizon,
             .most_steps = options_.most_steps,
             .to_beat = ratio};

@@ -5,12 +5,20 @@
 
 #include "betastar/accelerator.hpp"
 #include "betastar/divergence.hpp"
-#include "betastar/knob.hpp"
 #include "betastar/memory.hpp"
 #include "betastar/state.hpp"
 
 namespace betastar {
 namespace {
+
+constexpr Index kMemory = 4;
+// Squared distances between roots. Two columns have met within this share of their distance from the trivial decoder,
+// or for a price, from the nearest known one.
+constexpr double kMetForRatio = 1e-3;
+constexpr double kMetForPrice = 0.15;
+// In multiples of beta, which is about a cluster's own width: a column is the known decoder, or is near it.
+constexpr double kSameAsKnown = 1e-4;
+constexpr double kNearKnown = 0.3;
 
 using Goal = Climb::Goal;
 
@@ -71,7 +79,7 @@ class Climber {
         context_(sweep.context()),
         plan_(plan),
         lanes_(starts.roots.cols()),
-        accelerator_(table_.cols(), padded(starts.roots.cols()), KNOB(wmem, 4), Accelerator::Columns::kIndependent,
+        accelerator_(table_.cols(), padded(starts.roots.cols()), kMemory, Accelerator::Columns::kIndependent,
                      context_) {
     std::vector<Index> all(lanes_.size());
     std::iota(all.begin(), all.end(), 0);
@@ -85,19 +93,18 @@ class Climber {
       evaluate();
       accelerator_.advance(point_, plain_, value_, metric_, slack_);
       record(step);
-      if (plan_.goal == Goal::kPrice && step >= KNOB(kfirst, 1)) drop_known();
-      if (step % 2 == 1 || (step > 0 && KNOB(every, 0) > 0)) drop_repeats();
+      if (plan_.goal == Goal::kPrice && step >= 1) drop_known();
+      if (step % 2 == 1) drop_repeats();
       const bool last = step + 1 >= plan_.most_steps || context_.out_of_time() || succeeded_;
       retire(last);
-      if (KNOB(trace, 0) > 1) std::printf("  step %ld lanes %zu lead %.12g\n", step, lanes_.size(), plan_.to_beat);
     }
     std::stable_sort(peaks_.begin(), peaks_.end(), [](const Peak& a, const Peak& b) { return a.value > b.value; });
     return std::move(peaks_);
   }
 
  private:
-  // Sweeps once, or twice if a column's exponents were out of range. Returns what was added to each column's exponents.
-  RowVector sweep_in_range() {
+  // Sweeps once, or twice if a column's exponents were out of range and have to be shifted.
+  void sweep_in_range() {
     scores_from_roots(table_, point_, beta_.inverse(), scores_, context_);
     const auto step = [&](const Block& block) {
       if (plan_.goal == Goal::kPrice) return tilt<true>(block, table_.p_x.data(), plan_.log_norm->data());
@@ -108,12 +115,11 @@ class Climber {
       shift_ -= (sweep_.maxima().abs() > kExponentCap).select(sweep_.maxima(), 0.0);
       sweep_.run(&scores_, shift_, kSumCount * point_.cols(), step, &mass_);
     }
-    return shift_;
   }
 
   void evaluate() {
     const Index width = point_.cols();
-    const RowVector shift = sweep_in_range();
+    sweep_in_range();
     const RowVector total = column_sums(mass_, context_).max(1e-305);
     const RowVector log_total = total.log();
     resize_large(plain_, point_.rows(), width);
@@ -121,11 +127,11 @@ class Climber {
     const auto moment = sweep_.sums().segment(kMoment * width, width);
     metric_ = RowVector::Ones(width);
     if (plan_.goal == Goal::kPrice) {
-      value_ = plan_.beta * (log_total - shift);
+      value_ = plan_.beta * (log_total - shift_);
       // (c - 1) / mean of (e - 1)^2, in terms that cannot overflow.
-      const RowVector inverse_c = (shift - log_total).min(0.0).exp();
+      const RowVector inverse_c = (shift_ - log_total).min(0.0).exp();
       const RowVector spread = moment / total - total * inverse_c * (2 - inverse_c);
-      log_weight_ = shift + ((1 - inverse_c).max(1e-300) / spread.max(1e-300)).log();
+      log_weight_ = shift_ + ((1 - inverse_c).max(1e-300) / spread.max(1e-300)).log();
       slack_ = RowVector::Constant(width, 4e-15);
       return;
     }
@@ -169,7 +175,8 @@ class Climber {
       if (!lane.live) continue;
 
       const double lead = lane.best.value - plan_.to_beat;
-      const double tolerance = std::max(plan_.tolerance, plan_.goal == Goal::kPrice ? KNOB(prel, 0.02) * lead : 0);
+      // A decoder that is already news need not be found exactly.
+      const double tolerance = std::max(plan_.tolerance, plan_.goal == Goal::kPrice ? 0.02 * lead : 0);
       lane.best.settled = lane.pace() <= tolerance;
       if (lane.best.settled || lead + plan_.horizon * lane.pace() < 0) lane.live = false;
     }
@@ -185,8 +192,8 @@ class Climber {
       best.distance = near.distance[k];
       best.lead = best.value - (*plan_.known_values)[near.index[k]];
       const double reach = best.distance / plan_.beta;
-      if (reach < KNOB(own, 1e-4)) lanes_[k].live = lanes_[k].reported = false;
-      if (reach < KNOB(near, 0.05) && -best.lead > KNOB(quartic, 4) * best.distance * reach) lanes_[k].live = false;
+      if (reach < kSameAsKnown) lanes_[k].live = lanes_[k].reported = false;
+      if (reach < kNearKnown && -best.lead > plan_.caution * best.distance * reach) lanes_[k].live = false;
     }
   }
 
@@ -195,9 +202,9 @@ class Climber {
     const Matrix products = column_products(plain_, plain_, plain_.rows(), context_);
     RowVector reach = RowVector::Zero(plain_.cols());
     for (Index y = 0; y < plain_.rows(); ++y) reach += (plain_.row(y) - std::sqrt(table_.p_y[y])).square();
-    reach *= KNOB(reach, 1e-3);
+    reach *= kMetForRatio;
     for (Index k = 0; k < std::ssize(lanes_) && plan_.goal == Goal::kPrice; ++k)
-      reach[k] = KNOB(preach, 0.05) * lanes_[k].best.distance;
+      reach[k] = kMetForPrice * lanes_[k].best.distance;
     const auto comparable = [&](Index k) { return lanes_[k].reported && accelerator_.accepted(k); };
     for (Index k = 0; k < std::ssize(lanes_); ++k) {
       for (Index other = 0; other < std::ssize(lanes_) && comparable(k); ++other) {
@@ -220,7 +227,7 @@ class Climber {
       if ((lane.live && !everything) || !lane.reported || lane.best.root.size() > 0) continue;
       lane.best.root = accelerator_.best_update(k);
     }
-    if (static_cast<double>(padded(std::ssize(live))) > KNOB(compact, 0.8) * static_cast<double>(point_.cols())) return;
+    if (static_cast<double>(padded(std::ssize(live))) > 0.8 * static_cast<double>(point_.cols())) return;
     std::vector<Lane> remaining;
     for (Lane& lane : lanes_) {
       if (lane.live && !everything) {

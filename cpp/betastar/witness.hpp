@@ -26,6 +26,7 @@ struct Climb {
   const Vector* log_norm = nullptr;
   const Matrix* known = nullptr;            // for a price, the solution's own roots, padded
   const RowVector* known_values = nullptr;  // and their values
+  double caution = 0;  // the largest fourth-order term allowed for around one of them, in units of 1 / beta
 
   double tolerance;  // a column rests after a few steps that gain less, in units of beta, or of nats for a price
   double horizon;    // a column is dropped if this many steps at its recent pace would leave it behind

@@ -1,0 +1,68 @@
+// The global optimum at one beta, by column generation: refine, look for decoders that would help, add them, repeat.
+#pragma once
+
+#include "betastar/pricing.hpp"
+
+namespace betastar {
+
+struct SolveOptions {
+  Index clusters = 0;          // the most allowed; 0 is the default budget
+  double tolerance = 7e-8;     // on the objective, in nats; scaled down where I(X;Y) is below one nat
+  Index most_updates = 50000;  // for each beta
+  std::uint64_t seed = 0;
+  bool alone = true;  // one answer is wanted, so it can have more time than each point of a frontier
+};
+
+// The most clusters that a search uses unless told otherwise: fewer where each costs more.
+Index cluster_budget(const Table& table);
+
+class ClusterSearch {
+ public:
+  struct Outcome {
+    Refined refined;
+    Prices prices;
+    bool capped = false;  // more clusters would help, but there is no room
+    bool finished() const { return refined.settled && (capped || prices.news.empty()); }
+  };
+
+  // `seeds` are decoders that the first search for new clusters also starts from.
+  ClusterSearch(Iteration& iteration, const SolveOptions& options, std::vector<Peak> seeds);
+
+  Outcome run(Mixture start, double beta);
+  // The local optimum, as closely as it can be had.
+  Refined polish(Mixture start, double beta) { return settle(std::move(start), beta, {.gain = 0, .excess = 0}); }
+
+  Index limit() const { return limit_; }
+  double tolerance() const { return tolerance_; }
+  // The updates since this was last called, which also renews their allowance.
+  Index take_updates() { return std::exchange(updates_, 0); }
+
+ private:
+  enum class Breadth { kRemembered, kGlance, kLight, kFull };
+
+  Outcome grow(Mixture mixture, double beta);
+  void exchange(Outcome& best, double beta);
+  Mixture trade_for_splits(const Outcome& from, double beta, Index count);
+  Mixture cut_to_limit(Mixture mixture, double beta);
+  Refined settle(Mixture mixture, double beta, RefineLimits limits);
+  Prices price(const Refined& solution, double beta, Breadth breadth);
+
+  const Table& table() const { return iteration_.table(); }
+  double update_cost(Index clusters) const;
+  bool meticulous(Index clusters) const;
+  double capped_share() const;
+  bool spent() const { return updates_ >= options_.most_updates || iteration_.context().out_of_time(); }
+
+  Iteration& iteration_;
+  SolveOptions options_;
+  Pricer pricer_;
+  Random random_;
+  Index limit_;
+  double tolerance_;
+  Index updates_ = 0;
+  Index widening_ = 1;
+  bool incomplete_ = false;
+  double exchange_failed_at_ = kInfinity;
+};
+
+}  // namespace betastar
