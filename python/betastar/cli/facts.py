@@ -10,6 +10,7 @@ import numpy as np
 import betastar as bs
 
 from .._arrays import Floats
+from .._estimate.inputs import _LARGEST_SAMPLE
 
 Facts = dict[str, Any]
 
@@ -21,7 +22,7 @@ _POINT = ("beta", "rate", "relevance", "entropy", "objective", "clusters", "gap"
 def holds_counts(joint: bs.Joint) -> bool:
     counts = joint.counts
     cells = counts if isinstance(counts, np.ndarray) else counts.data
-    return 2 < joint.total < 2**53 and bool((cells == np.rint(cells)).all())
+    return 2 < joint.total <= _LARGEST_SAMPLE and bool((cells == np.rint(cells)).all())
 
 
 def of_joint(joint: bs.Joint) -> Facts:
