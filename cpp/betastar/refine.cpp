@@ -19,7 +19,9 @@ constexpr Index kSurveyLater = 10;
 constexpr double kLongestWeightStep = 1.5;
 constexpr double kSteepestFall = 4;
 constexpr double kStaleWeightShift = 2.5;
-constexpr double kLargestBoost = 50;
+constexpr double kLargestBoost = 400;
+// A cluster is young while it holds so little of its rows that its boost is above this.
+constexpr double kYoungBoost = 15;
 constexpr double kLeastWeight = 1e-305;
 
 RowVector normalised_logs(const RowVector& logs) {
@@ -160,13 +162,16 @@ class Refiner {
   static constexpr double kSlack = 1e-14;
 
   bool has_settled(Index update) const {
+    if (bounds_.empty()) return false;
     const Index span = std::max<Index>(limits_.gain_share > 0 ? 4 : 8, std::ssize(bounds_) / 7);
     const double recent_gain = std::ssize(bounds_) > span ? bounds_.back() - bounds_.end()[-1 - span] : kInfinity;
+    const double enough = limits_.gain + limits_.gain_share * std::abs(bounds_.back());
     // Where the update converges fast, its step alone shows that little is left.
     const bool still = std::max(residual_, excess_ * excess_) <= 1e-4 * limits_.gain;
-    const bool polished = excess_ <= limits_.excess || update > limits_.most_polishing_updates;
-    const double enough = limits_.gain + (bounds_.empty() ? 0 : limits_.gain_share * std::abs(bounds_.back()));
-    return (recent_gain <= enough || still) && polished;
+    // A young cluster gains little in each update, but may go on to take a good part of a neighbour's weight.
+    const double promise = young_excess_ / static_cast<double>(count_);
+    const bool polished = excess_ <= limits_.excess && promise <= 20 * enough;
+    return (recent_gain <= enough || still) && (polished || update > limits_.most_polishing_updates);
   }
 
   // The point's last row holds each log weight's distance from `origin_`, in `weight_units_`.
@@ -213,6 +218,7 @@ class Refiner {
     advanced_ = true;
     if (improved) {
       excess_ = tradeoff_.beta * log_c_.maxCoeff();
+      young_excess_ = tradeoff_.beta * (boosts_ > kYoungBoost).select(log_c_, 0.0).maxCoeff();
       residual_ = accelerator_->residual();
       best_rise_ = rise;
     }
@@ -253,6 +259,7 @@ class Refiner {
   std::optional<Accelerator> accelerator_;
   bool advanced_ = false;
   double excess_ = kInfinity;
+  double young_excess_ = 0;
   double residual_ = kInfinity;
   std::vector<double> bounds_;  // the best after each update
   Matrix point_, plain_, mass_;
