@@ -65,7 +65,20 @@ def test_a_smooth_posterior_matches_its_exact_table(offset):
 def test_a_rare_sharp_class_is_not_pooled_away():
     x, y = flipped(3000, 0.3)
     x[:30], y[:30] = x[:30] + 100, 2
-    assert predicted(GaussianNB(), x, y) == pytest.approx(1)
+    assert predicted(GaussianNB(), x, y) > 0.9
+
+
+@pytest.mark.parametrize(("classes", "each", "draws"), [(3, 100, 20), (10, 50, 8), (200, 50, 1)])
+def test_the_luckiest_of_many_small_classes_does_not_set_the_value(classes, each, draws):
+    rng, truth, found = np.random.default_rng(0), np.arange(classes * each) % classes, []
+    for _ in range(draws):
+        y = np.where(rng.random(len(truth)) < 0.3, rng.integers(classes, size=len(truth)), truth)
+        found.append(predicted(KNeighborsClassifier(15), rng.normal(truth, 0.05)[:, None], y))
+    assert np.mean(found) == pytest.approx(bs.beta_star(0.7 * np.eye(classes) + 0.3 / classes).value, rel=0.07)
+
+
+def test_labels_that_are_a_function_of_x_give_one():
+    assert predicted(GaussianNB(), *flipped(200, 0)) == pytest.approx(1)
 
 
 def test_any_labels_and_sparse_features_give_the_same_joint():

@@ -3,6 +3,7 @@
 β* is a supremum, so it would pick out a classifier's most over-confident predictions. The predictions therefore
 only sort the samples into pools, and p(y|x) is the frequency of the true labels in x's pool. A pool is a function
 of x, so but for sampling error the β* of the result is at most the true one, however wrong the classifier is.
+The supremum would also pick out the luckiest pool, so the frequencies are shrunk by their sampling error.
 """
 
 from collections.abc import Hashable, Sequence
@@ -18,6 +19,7 @@ from ._extras import require
 
 # About how often a class's samples get a pool of their own, or a pool is split, by chance, over all the classes.
 _FALSE_POOL_RATE = 1e-4
+_SMALLEST_REST = 20
 
 
 def pooled_channel(
@@ -36,10 +38,12 @@ def pooled_channel(
     samples = features.shape[0] if hasattr(features, "shape") else len(features)
     if samples != len(codes):
         raise ValueError(f"X has {samples} samples but y has {len(codes)}")
-    pools = _pools(_out_of_fold(classifier, features, codes, folds, seed_number(seed) % 2**32), codes)
-    counts = np.zeros((pools.max() + 1, len(labels)))
+    pools, favourites = _pools(_out_of_fold(classifier, features, codes, folds, seed_number(seed) % 2**32), codes)
+    counts = np.zeros((len(favourites) + 1, len(labels)))
     np.add.at(counts, (pools, codes), 1)
-    return (counts / counts.sum(axis=1, keepdims=True))[pools], labels
+    prior = sizes / samples
+    rest = _toward(prior, counts[0]) if counts[0].sum() >= _SMALLEST_REST else prior
+    return np.array([rest, *(_shrunk(counts[1:], favourites) if favourites else ())])[pools], labels
 
 
 def class_codes(y: Any) -> Coded:
@@ -81,8 +85,11 @@ def _out_of_fold(classifier: Any, features: Any, codes: NDArray[Any], folds: int
     return np.asarray(scores, dtype=np.float64)
 
 
-def _pools(scores: NDArray[np.float64], codes: NDArray[Any]) -> NDArray[np.intp]:
-    """Group by the favoured class, and split by confidence only as far as the labels bear it out."""
+def _pools(scores: NDArray[np.float64], codes: NDArray[Any]) -> tuple[NDArray[np.intp], list[int]]:
+    """Group by the favoured class, and split by confidence only as far as the labels bear it out.
+
+    Returns each sample's pool, and the class that each pool from 1 up favours.
+    """
     from scipy.special import chdtri, rel_entr
     from scipy.stats import rankdata
     from sklearn.tree import DecisionTreeClassifier
@@ -91,7 +98,7 @@ def _pools(scores: NDArray[np.float64], codes: NDArray[Any]) -> NDArray[np.intp]
     evidence = chdtri(1, _FALSE_POOL_RATE / classes) / 2  # the log-likelihood gain, in nats, that chance rarely gives
     # Relative to its average score, so that a rare class is favoured somewhere even if it is never the likeliest.
     favoured = (scores / scores.mean(axis=0).clip(np.finfo(float).tiny)).argmax(axis=1)
-    pools = np.zeros(samples, dtype=np.intp)
+    pools, favourites = np.zeros(samples, dtype=np.intp), []
     for label in np.unique(favoured):
         rows = np.flatnonzero(favoured == label)
         # Ranks, because the tree's single precision would merge confidences near 1.
@@ -104,5 +111,36 @@ def _pools(scores: NDArray[np.float64], codes: NDArray[Any]) -> NDArray[np.intp]
             members, share = rows[leaves == leaf], right[leaves == leaf].mean()
             # Those that cannot be told from the population stay together in pool 0.
             if len(members) * (rel_entr(share, prior) + rel_entr(1 - share, 1 - prior)) > evidence:
-                pools[members] = pools.max() + 1
-    return np.unique(pools, return_inverse=True)[1]
+                favourites.append(int(label))
+                pools[members] = len(favourites)
+    return pools, favourites
+
+
+def _shrunk(counts: NDArray[np.float64], favourites: list[int]) -> NDArray[np.float64]:
+    """Each pool's label frequencies, moved toward what the pools have in common as far as chance explains the gap."""
+    own = np.arange(counts.shape[1]) == np.array(favourites)[:, None]
+    sizes, hits, others = counts.sum(axis=1), counts[own], counts * ~own
+    share, mean = hits / sizes, np.mean(hits / sizes)
+    noise, freedom = mean * (1 - mean) / sizes + np.finfo(float).tiny, max(1, len(share) - 1)
+    signal = max(0.0, np.sum((share - mean) ** 2) - noise.mean() * _by_chance(freedom)) / freedom
+    # Empirical Bayes, but no pool moves farther than the luckiest of so many would have strayed.
+    reach = np.sqrt(2 * np.log(len(share)) * noise)
+    share += np.clip((mean - share) * noise / (signal + noise), -reach, reach)
+    # A label that by luck seldom turns up outside its own pools would look sharp too.
+    usual = _toward(sizes @ own + 1, others.sum(axis=0))
+    errors = np.array([_toward(usual * ~mask, row) for mask, row in zip(own, others, strict=True)])
+    return np.where(own, share[:, None], (1 - share[:, None]) * errors)
+
+
+def _toward(weights: NDArray[np.float64], counts: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The frequencies of `counts`, shrunk to `weights` by the share of their χ² that chance would give."""
+    usual, possible, total = weights / weights.sum(), weights > 0, max(counts.sum(), 1)
+    chi_squared = np.sum((counts - total * usual)[possible] ** 2 / (total * usual[possible]))
+    chance = _by_chance(int(possible.sum()) - 1)
+    kept = 1 - chance / chi_squared if chi_squared > chance and counts.any() else 0.0
+    return np.asarray(kept * counts / total + (1 - kept) * usual)
+
+
+def _by_chance(freedom: int) -> float:
+    """A χ² two standard deviations above its mean: any noise that is kept can only raise a supremum."""
+    return float(freedom + 2 * np.sqrt(2 * freedom))
