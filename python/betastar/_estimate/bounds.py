@@ -20,6 +20,7 @@ class Evidence(NamedTuple):
 
     value: float
     low: float
+    high: float
     inflation: float  # how many samples of a series are worth one independent sample
 
 
@@ -57,15 +58,16 @@ def weigh(sums: Floats, quantile: float) -> list[Evidence]:
 def _evidence(sums: Floats, quantile: float, picks_a_peak: bool) -> Evidence:
     fits, relevance, cost, variance, unordered, loss, fitted, overfit = sums.tolist()
     if cost <= 0.05 * fits:
-        return Evidence(0, 0, 1)
+        return Evidence(0, 0, 0, 1)
     value = min(max(relevance / cost, 0), 1)
     inflation = max(variance / unordered, 1) if unordered > 1e-20 else 1
     margin = quantile * math.sqrt(variance * fits) / cost
     below = math.hypot(margin, inflation * loss / fits)
-    # Among equal peaks, the value keeps half the luck of the highest. The other half is what the fit lost when held out.
+    # Among equal peaks, the value keeps half the luck of the highest. The fit lost the other half when held out.
     centre = value - max(fitted / fits - value, overfit / fits) if picks_a_peak else value
     # The noise in a squared correlation is even on the scale of its root.
-    return Evidence(value, (centre - below / 2) ** 2 / centre if below < 2 * centre else 0, inflation)
+    low = (centre - below / 2) ** 2 / centre if below < 2 * centre else 0
+    return Evidence(value, low, min(value + margin, 1), inflation)
 
 
 def ceiling(sample: Sample, plug_in: float, tilt: Floats, quantile: float, inflation: float) -> float:

@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     import pandas
     from matplotlib.axes import Axes
 
-# The default βs as shares of β*: one just above it, even steps, and then halvings.
-_GRID = np.concatenate([[1.05], np.linspace(0.95, 0.15, 9), 0.1 * 0.5 ** np.arange(4)])
+# The default βs as shares of β*: one that learns nothing, even steps, and then halvings.
+_GRID = np.concatenate([[1.5], np.linspace(0.95, 0.15, 9), 0.1 * 0.5 ** np.arange(4)])
 _TOLERANCE = 1e-4  # of I(X;Y), far below the noise of a held-out score
 _CHUNK = 1 << 20  # products held at once
 
@@ -104,7 +104,7 @@ def held_out_frontier(
     """Score the optimum at each β on held-out samples, and find the β that generalises best.
 
     The sample is given as for `estimate_beta_star`, and is split into `folds` parts. Without `betas`, they run from
-    just above β* to 1/80 of it and include the knee's. `clusters` is an upper limit, as in `solve`. `best_beta` has the
+    1.5 β* to 1/80 of it and include the knee's. `clusters` is an upper limit, as in `solve`. `best_beta` has the
     highest held-out relevance; if none is above 0 it is the largest β, which by default learns nothing.
 
     >>> curve = held_out_frontier([[90, 10], [10, 90]])
@@ -144,7 +144,7 @@ def held_out_frontier(
 
 
 def _score_fold(sample: Sample, folds: int, fold: int, betas: Floats, search: Search) -> Floats:
-    """For each β: the training rate and relevance, the held-out total and its variance, and 1 if it did not converge."""
+    """For each β: the training rate and relevance, the held-out total and its variance, and 1 if unconverged."""
     training, held = next(itertools.islice(sample.splits(folds, np.random.default_rng(search.seed)), fold, None))
     if not training.size:
         return np.zeros((len(betas), 5))
@@ -165,6 +165,8 @@ def _cell_scores(solution: Solution, training: Sample, held: Sample) -> Floats:
     known = (training.row_counts[held.rows] > 0) & (p_y[held.columns] > 0)
     cells = np.flatnonzero(known & (held.counts > 0))
     scores = np.zeros(len(held.counts))
+    if solution.clusters == 1:
+        return scores
     if isinstance(solution.encoding, Partition):
         clusters = solution.labels[training.rows]
         _, first, pair = np.unique(clusters * len(p_y) + training.columns, return_index=True, return_inverse=True)

@@ -120,6 +120,6 @@ def estimate_beta_star(
         low = 0.0
     table = joint._table
     tilt = (found["witness"] / table.p_x - 1)[table.row_class[table.row_class >= 0]]
-    high = ceiling(sample, plug_in, tilt, quantile, best.inflation)
+    high = max(ceiling(sample, plug_in, tilt, quantile, best.inflation), best.high)
     sizes = sample.size, FOLDS * len(seeds), test.count, len(sample.blocks)
-    return Estimate(float(value), float(low), high, plug_in, p_value, confidence, *sizes)
+    return Estimate(float(value), float(low), float(high), plug_in, p_value, confidence, *sizes)
