@@ -23,7 +23,7 @@ _CELL_WORK = 10  # drawing a cell costs as much as shuffling this many pairs
 _LARGEST_URN = 9e8  # NumPy draws from urns of under 1e9
 
 
-class Test:
+class PermutationTest:
     """`tasks` each give the statistics of some tables drawn under independence, with the margins as observed."""
 
     def __init__(self, sample: Sample, windows: Windows | None, count: int | None, rng: np.random.Generator) -> None:
@@ -61,8 +61,8 @@ class Test:
     def p_value(self, outcomes: list[Floats]) -> float:
         """Each table is judged by whichever of its two statistics is the rarer, and then by its information."""
         statistics = np.vstack([self._observed, *outcomes]).round(6)
-        ranks = [len(column) - np.searchsorted(np.sort(column), column) for column in statistics.T]
-        order = np.minimum(*ranks) * (len(statistics) + 1) + ranks[0]
+        ranks = np.array([len(column) - np.searchsorted(np.sort(column), column) for column in statistics.T])
+        order = ranks.min(axis=0) * (len(statistics) + 1) + ranks[0]
         return float((order <= order[0]).mean())
 
 

@@ -53,7 +53,7 @@ def _in_order(x: Any, y: Any, options: dict[str, Any]) -> Windows:
         for name, values in (("x", x), ("y", y))
     )
     keep = complete_samples(first, second, options.get("missing", "keep"))
-    return Windows(*(variable.codes if keep is None else variable.codes[keep] for variable in (first, second)))
+    return Windows(first.codes, second.codes) if keep is None else Windows(first.codes[keep], second.codes[keep])
 
 
 def _of_counts(joint: Joint) -> Sample:

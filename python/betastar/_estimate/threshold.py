@@ -16,7 +16,7 @@ from .._parallel import run_tasks
 from .._result import Result
 from .._runtime import Progress, thread_count
 from .bounds import FOLDS, ceiling, cross_validate, weigh
-from .dependence import Test
+from .dependence import PermutationTest
 from .inputs import read
 from .sample import checked_confidence
 
@@ -106,7 +106,7 @@ def estimate_beta_star(
         for start in range(0, len(seeds), _REPEATS_PER_TASK)
         for fold in range(FOLDS)
     ]
-    test = Test(sample, windows, permutations, rng)
+    test = PermutationTest(sample, windows, permutations, rng)
     outcomes = run_tasks([*fits, *test.tasks], "estimate", threads=threads, progress=progress, executor=executor)
     p_value = test.p_value(outcomes[len(fits) :])
 

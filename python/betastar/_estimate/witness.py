@@ -9,7 +9,7 @@ import numpy as np
 
 from .._arrays import Floats, as_matrix
 from .._native import core
-from .sample import Sample, log_or_zero, quotient
+from .sample import Integers, Sample, log_or_zero, quotient
 
 _ONE_THREAD = (1, None, math.inf)
 _POWER_STEPS = 20
@@ -117,7 +117,7 @@ def row_tilt(sample: Sample) -> Floats:
     return np.where(np.arange(len(rows)) == best, 0.0, -1.0)
 
 
-def _mean(values: Floats, weights: Floats) -> float:
+def _mean(values: Floats, weights: Floats | Integers) -> float:
     total = weights.sum()
     return float((values * weights).sum() / total) if total else 0.0
 
