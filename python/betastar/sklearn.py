@@ -175,8 +175,7 @@ class InformationBottleneck(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         encoder = _apply(rule, rows)
         absent = rule.state == 0
         # A row with a feature that each cluster lacks is infinitely far from all, so it gets the smoothed decoder.
-        stranded = np.flatnonzero(((rows @ absent.astype(np.float64)) > 0).all(axis=1)) if absent.any() else []
-        if len(stranded):
+        if absent.any(axis=0).all() and (stranded := (rows @ absent.astype(np.float64) > 0).all(axis=1)).any():
             smoothed = np.exp(self._smoothed_log_lift()) * solution.source._table.p_y[:, None] * solution.marginal
             encoder[stranded] = _apply(rule._replace(state=smoothed), rows[stranded])
         encoder[np.asarray(rows.sum(axis=1)) == 0] = solution.marginal

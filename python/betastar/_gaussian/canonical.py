@@ -25,13 +25,13 @@ class Canonical(NamedTuple):
 
 
 class Samples(NamedTuple):
-    """Rows of x and y, the mean of both side by side, and any weights, which add up to `count`."""
+    """Rows of x and y, the mean of both side by side, and any weights, which add up to `total`."""
 
     x: Floats
     y: Floats
     mean: Floats
     weights: Floats | None
-    count: int
+    total: int
 
 
 def of_covariance(covariance: Floats, width: int, epsilon: float) -> Canonical:
@@ -159,6 +159,10 @@ def _basis(factor: Floats, mean: Floats, epsilon: float) -> tuple[Floats, Floats
     """An orthonormal basis of what varies by more than its rounding, and the map from the columns to that basis."""
     size = np.hypot(np.hypot.reduce(factor, axis=0), mean)
     size[size == 0] = np.inf
-    basis, spreads, axes = np.linalg.svd(factor / size, full_matrices=False)
+    scaled = factor / size
+    if len(scaled) >= len(size) and _exceeds(scaled.T @ scaled, max(_WELL_CONDITIONED, (4 * epsilon) ** 2)):
+        basis, triangle = np.linalg.qr(scaled)
+        return basis, np.linalg.inv(triangle) / size[:, None]
+    basis, spreads, axes = np.linalg.svd(scaled, full_matrices=False)
     kept = spreads > max(_ARITHMETIC_ERROR * max(1, spreads[0]), 4 * epsilon)
     return basis[:, kept], axes[kept].T / spreads[kept] / size[:, None]
