@@ -191,12 +191,12 @@ def test_a_spent_cluster_budget_does_not_pass_for_the_optimum():
 
 
 def test_a_spent_cluster_budget_shows_in_the_gap():
-    """Repeating each column changes no information, but lowers the budget."""
-    ring = sum(weight * np.roll(np.eye(60), shift, axis=1) for shift, weight in enumerate((3, 2)))
+    """The optimum has a cluster for each block. Repeating the columns changes no information, but lowers the budget."""
+    table = sp.kron(sp.eye_array(80), np.repeat([[3, 2], [2, 3]], 200, axis=1), format="csr")
     with pytest.warns(bs.ConvergenceWarning, match="default budget"):
-        found = bs.solve(sp.kron(ring, np.ones((1, 9000)), format="csr"), 0.5, tol=1e-4)
+        found = bs.solve(table, 0.5, tol=1e-3)
     assert (found.status, found.converged, found.certified) == ("cluster_budget", False, False)
-    assert found.gap >= 0.9 * (bs.solve(ring, 0.5).objective - found.objective) > 0
+    assert found.gap >= 0.5 * np.log2(80) - found.objective > 0
 
 
 @pytest.mark.parametrize("goal", [{"beta": 0.15}, {"rate": 1}, {"relevance": 0.3}], ids=str)
