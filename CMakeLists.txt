@@ -3,6 +3,7 @@ project(betastar LANGUAGES CXX)
 
 set(BETASTAR_EIGEN_DIR "" CACHE PATH "Folder that holds Eigen/Core, version 5; by default the pinned build requirement")
 set(BETASTAR_VARIANTS "" CACHE STRING "Instruction sets to build, of baseline;avx2;avx512; by default all that apply")
+option(BETASTAR_SANITIZE "Build with assertions and the address and undefined-behaviour sanitizers" OFF)
 option(BETASTAR_BENCHMARKS "Build the google-benchmark kernels" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -36,6 +37,12 @@ endif()
 set(flags_avx2 -march=x86-64-v3)
 set(flags_avx512 -march=x86-64-v4 -mprefer-vector-width=512)
 
+if(BETASTAR_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all")
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+endif()
+
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/betastar/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 
@@ -61,6 +68,12 @@ foreach(variant IN LISTS BETASTAR_VARIANTS)
   target_compile_definitions(_core_${variant} PRIVATE BETASTAR_MODULE=_core_${variant})
   target_compile_options(_core_${variant} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O1>)
   target_link_libraries(_core_${variant} PRIVATE core_${variant})
+
+  # Parse Eigen and pybind11 once for each variant. A compiler cache does better without this.
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER AND NOT BETASTAR_SANITIZE)
+    target_precompile_headers(core_${variant} PRIVATE cpp/betastar/types.hpp <chrono> <functional> <numeric> <vector>)
+    set_target_properties(_core_${variant} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endif()
   install(TARGETS _core_${variant} DESTINATION betastar)
 endforeach()
 

@@ -128,7 +128,7 @@ void Context::run_threaded(Index tasks, FunctionRef<void(Index, int)> task) {
 }
 
 void Context::parallel_jobs(Index jobs, FunctionRef<void(Index, Context&)> job) {
-  struct Abandoned {};
+  struct Abandoned : std::exception {};
   std::atomic<Index> next_job = 0;
   std::atomic<int> running = 0;
   std::atomic<bool> abandoned = false;

@@ -123,6 +123,7 @@ class Refiner {
       const bool settled = has_settled(update);
       const bool spent = update >= limits_.most_updates || context_.out_of_time();
       const bool last = settled || spent;
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): advancing makes the accelerator
       if (last && advanced_) point_ = accelerator_->best_point();
       log_weights_ = pad_log_weights(normalised_logs(origin_ + point_.row(rows_).head(count_) / weight_units_));
       iteration_.set_roots(point_, log_weights_, tradeoff_);
@@ -213,6 +214,7 @@ class Refiner {
     plain_.row(rows_) = point_.row(rows_);
     plain_.row(rows_).head(count_) += weight_units_ * boosts_ * rise;
     const RowVector metric = (weights_ + log_weights_.exp()) / 2;
+    // NOLINTBEGIN(bugprone-unchecked-optional-access): the first step makes the accelerator
     accelerator_->advance(point_, plain_, RowVector::Constant(width, bound), metric,
                           RowVector::Constant(width, kSlack));
     advanced_ = true;
@@ -228,6 +230,7 @@ class Refiner {
     auto to = point_.row(rows_).head(count_);
 
     if (accelerator_->plain_next()) {
+      // NOLINTEND(bugprone-unchecked-optional-access)
       to = from + weight_units_ * best_rise_;
     } else {
       to = to.min(from + weight_units_ * best_rise_.max(kLongestWeightStep))

@@ -40,7 +40,7 @@ Vector small_tilt(const Table& table, const Spectrum& spectrum, Context& context
     return divergence_of_change(size * change_y, table.p_y) / divergence_of_change(size * change, table.p_x);
   };
   double size = 0.5;
-  for (; std::abs(size) > 1e-9; size *= 0.8) {
+  for (; std::abs(size) > 1e-9; size *= 0.8) {  // NOLINT(bugprone-float-loop-counter): it is a search
     if (ratio(-size) > ratio(size)) size = -size;
     const double shortfall = spectrum.correlations_sq[0] - ratio(size);
     if (shortfall <= kTiltShortfall * std::min(1.0, 4 * spectrum.correlations_sq[0])) break;

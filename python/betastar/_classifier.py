@@ -129,7 +129,7 @@ def _shrunk(counts: NDArray[np.float64], favourites: list[int]) -> NDArray[np.fl
     # A label that by luck seldom turns up outside its own pools would look sharp too.
     usual = _toward(sizes @ own + 1, others.sum(axis=0))
     errors = np.array([_toward(usual * ~mask, row) for mask, row in zip(own, others, strict=True)])
-    return np.where(own, share[:, None], (1 - share[:, None]) * errors)
+    return np.asarray(np.where(own, share[:, None], (1 - share[:, None]) * errors))
 
 
 def _toward(weights: NDArray[np.float64], counts: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -24,7 +24,7 @@ class Softmax(NamedTuple):
 
     @property
     def clusters(self) -> int:
-        return self.state.shape[1]
+        return int(self.state.shape[1])
 
     def encoder(self, source: Joint) -> Floats:
         return core.encode(source._table, self.state, self.beta, self.alpha, default_run())
@@ -70,7 +70,7 @@ class Explicit(NamedTuple):
 
     @property
     def clusters(self) -> int:
-        return self.matrix.shape[1]
+        return int(self.matrix.shape[1])
 
     def encoder(self, source: Joint) -> Floats:
         return self.matrix
@@ -91,7 +91,8 @@ def checked_encoder(encoder: Any, source: Joint, name: str) -> Matrix:
     with np.errstate(over="ignore", invalid="ignore"):
         sums = row_sums(matrix)
     if not np.isfinite(sums).all() or (cells.size and cells.min() < 0):
-        negative = row_sums(matrix._replace(values=cells < 0) if isinstance(matrix, Csr) else cells < 0) > 0
+        below = (cells < 0).astype(float)
+        negative = row_sums(matrix._replace(values=below) if isinstance(matrix, Csr) else below) > 0
         row = np.flatnonzero(negative | ~np.isfinite(sums))[0]
         raise ValueError(f"row {row} of {name} has a cell that is negative, NaN or infinite")
     unencoded = np.flatnonzero((sums == 0) & (source.p_x > 0))

@@ -79,7 +79,7 @@ class Solution(Result):
     def labels(self) -> NDArray[np.intp]:
         """The most probable cluster of each row."""
         if not isinstance(self.encoding, Partition):
-            return read_only(self.encoder.argmax(axis=1))
+            return read_only(np.asarray(self.encoder.argmax(axis=1)))
         labels = self.encoding.labels.astype(np.intp)
         return read_only(labels if labels.min() >= 0 else np.where(labels >= 0, labels, self.marginal.argmax()))
 

@@ -108,7 +108,8 @@ def solve(
     solution = solution_from_native(point, joint)
     if goal == "relevance" and solution.relevance < amount - 1e-9 and solution.converged:
         raise ValueError(
-            f"a relevance of {amount:.12g} bits is beyond the maximum found with {clusters} clusters, {solution.relevance:.12g} bits"
+            f"a relevance of {amount:.12g} bits is beyond the maximum found with {clusters} clusters, "
+            f"{solution.relevance:.12g} bits"
         )
     warn_if_unfinished([solution])
     return solution

@@ -68,7 +68,8 @@ class Threshold(Result):
 
     def __repr__(self) -> str:
         evidence = "certified" if self.certified else "converged" if self.converged else "not converged"
-        return f"Threshold(β* = {self.value:.10g}, upper = {self.upper:.10g}, ρ² = {self.max_correlation_sq:.10g}, {evidence})"
+        figures = f"β* = {self.value:.10g}, upper = {self.upper:.10g}, ρ² = {self.max_correlation_sq:.10g}"
+        return f"Threshold({figures}, {evidence})"
 
 
 def threshold_from_native(

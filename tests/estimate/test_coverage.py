@@ -1,6 +1,7 @@
 """A quick subset of bench/interval_coverage.py."""
 
 import pytest
+
 from interval_coverage import MAIN, SERIES, SHAPES, of_counts, summarise
 
 QUICK = {"repeats": 4, "permutations": 99}

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from interval_coverage import SERIES
 from scipy.stats import hypergeom
 
 import betastar as bs
 from betastar._estimate import dependence
 from betastar._estimate.inputs import read
+from interval_coverage import SERIES
 
 
 @pytest.mark.parametrize("draw", [dependence._of_shuffles, dependence._of_whole_tables])
