@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Tests the native core under the address and undefined-behaviour sanitizers (Linux, GCC). Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+[ -x .venv/bin/pytest ] || bash scripts/setup.sh
+variant=baseline
+if grep -qw avx2 /proc/cpuinfo; then variant=avx2; fi
+rm -rf build/sanitized
+.venv/bin/python -m pip install --quiet --no-deps --target build/sanitized . \
+  -C cmake.define.BETASTAR_SANITIZE=ON -C cmake.define.BETASTAR_VARIANTS=$variant -C install.strip=false
+
+# The interpreter keeps memory until it exits, so leaks have a test of their own. The sanitizer must find the C++
+# runtime at start-up to follow exceptions, and its reports must get past pytest's capture.
+PYTHONPATH=$PWD/build/sanitized ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+  LD_PRELOAD="$(c++ -print-file-name=libasan.so) $(c++ -print-file-name=libstdc++.so)" \
+  .venv/bin/python -m pytest -q --capture=sys -p no:cacheprovider "$@"
