@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -132,3 +132,16 @@ def _check_same_p_x(targets: dict[Hashable, Joint]) -> None:
             f"{'' if np.isclose(first.total, joint.total, rtol=_SAME_MASS, atol=0) else totals} "
             "Count every target over the same samples, or give each the same p(x) with Joint.from_channel"
         )
+
+
+def of_columns(joint: Joint, names: Sequence[Hashable], weights: Any) -> Joint:
+    """One target for each of the columns that make up the joint's Y, whose labels are tuples if there are several."""
+    from scipy.sparse import csr_array
+
+    table, labels = joint.table, [label if len(names) > 1 else (label,) for label in joint.y_labels]
+    targets = {}
+    for name, values in zip(names, zip(*labels, strict=True), strict=True):
+        place = {value: column for column, value in enumerate(dict.fromkeys(values))}
+        merge = csr_array((np.ones(len(values)), (np.arange(len(values)), [place[value] for value in values])))
+        targets[name] = Joint(table @ merge, joint.x_labels, tuple(place))
+    return combine(targets, weights)

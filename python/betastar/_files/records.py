@@ -40,12 +40,7 @@ def record_counts(
     if not x or not y:
         raise ValueError("records need at least one column for each of `x=COLUMN` and `y=COLUMN`")
     names = [*x, *y]
-    raw, weights = _groups(source, names, weight, header, decimal, totals, threads)
-    if not len(weights):
-        raise ValueError("the file holds no records")
-    columns = [_labels(column, na) for column in raw]
-    counted = ~_totals(columns, weights, weight is not None, totals, source.notes)
-    columns, weights = _subset(columns, counted), weights[counted]
+    columns, weights = record_columns(source, names, weight, header, decimal, na, totals, threads)
 
     for option, bins, places in (("x", x_bins, range(len(x))), ("y", y_bins, range(len(x), len(names)))):
         if bins is not None:
@@ -58,6 +53,25 @@ def record_counts(
     columns, weights = _subset(columns, counted), weights[counted]
     x_coded, y_coded = (part[0] if len(part) == 1 else combine(part) for part in (columns[: len(x)], columns[len(x) :]))
     return tabulate(x_coded, y_coded, weights)
+
+
+def record_columns(
+    source: Source,
+    names: list[str],
+    weight: str | None,
+    header: bool | None,
+    decimal: str | None,
+    na: Collection[str],
+    totals: Totals,
+    threads: int | None,
+) -> Groups:
+    """The distinct records in the named columns, without totals, and the weight of each."""
+    raw, weights = _groups(source, names, weight, header, decimal, totals, threads)
+    if not len(weights):
+        raise ValueError("the file holds no records")
+    columns = [_labels(column, na) for column in raw]
+    counted = ~_totals(columns, weights, weight is not None, totals, source.notes)
+    return Groups(_subset(columns, counted), weights[counted])
 
 
 def _groups(
@@ -134,7 +148,13 @@ def _is_gap_or_unique_total(column: Coded, row: NDArray[np.bool_]) -> bool:
 def _binned(
     column: Coded, bins: Bins, weights: NDArray[np.float64], source: Source, decimal: str | None
 ) -> Coded | None:
-    """A column of numbers by interval, where NA and the like are missing; None if it holds other text."""
+    """A column of numbers by interval; None if it holds other text."""
+    values = _numbers(column, source, decimal)
+    return None if values is None else encode_binned(values, bins, weights)
+
+
+def _numbers(column: Coded, source: Source, decimal: str | None) -> NDArray[np.float64] | None:
+    """A column's numbers, with NaN for NA and the like; None if it holds other text."""
     cells = ["" if label is None else str(label) for label in column.labels]
     known = np.array([cell.lower() not in NO_VALUE for cell in cells])
     cells = [cell for cell, is_known in zip(cells, known, strict=True) if is_known]
@@ -144,7 +164,7 @@ def _binned(
         return None
     values = np.full(len(known), np.nan)
     values[known] = numbers
-    return encode_binned(values[column.codes], bins, weights)
+    return values[column.codes]
 
 
 def _complete(

@@ -8,6 +8,8 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from .._gaussian import Gaussian
+from . import gaussian
 from .arguments import UsageError, parse, respell
 from .commands import COMMANDS
 from .inputs import read_input
@@ -46,7 +48,10 @@ def _run(argv: Sequence[str] | None) -> None:
         warnings.simplefilter("always", UserWarning)
         warnings.simplefilter("always", RuntimeWarning)
         joint = read_input(arguments, notes)
-        facts, text = COMMANDS[arguments.command](joint, arguments)
+        if isinstance(joint, Gaussian):
+            facts, text = gaussian.run(joint, arguments)
+        else:
+            facts, text = COMMANDS[arguments.command](joint, arguments)
     notes = [respell(note) for note in notes]
     cautions = list(dict.fromkeys(respell(str(warning.message)) for warning in caught))
     if arguments.json:

@@ -11,7 +11,7 @@ import betastar as bs
 
 FILE_OPTIONS = ("header", "totals", "decimal", "delimiter", "encoding", "sheet", "skip")
 TABLE_OPTIONS = ("label_columns", "blank_as_zero")
-RECORD_OPTIONS = ("weight", "missing", "na", "x_bins", "y_bins")
+RECORD_OPTIONS = ("weight", "missing", "na", "x_bins", "y_bins", "gaussian", "targets")
 
 
 class UsageError(Exception):
@@ -101,6 +101,8 @@ def _add_common(
     add("--na", action="append", metavar="TEXT", help="a label that also means missing; may be repeated")
     for name in "xy":
         add(f"--{name}-bins", type=_bins, metavar="N|A,B,..", help=f"cut {name}'s numbers into N bins, or at A, B, ..")
+    add("--gaussian", action="store_const", const=True, help="take the numbers for samples of a Gaussian pair")
+    add("--targets", type=float, nargs="*", metavar="W", help="each --y is a target of its own, with these weights")
 
     add = parser.add_argument_group("tables (CSV, TSV, xlsx, .npy, sparse .npz)").add_argument
     add("--label-columns", type=int, metavar="N", help="how many columns on the left are labels")

@@ -49,11 +49,13 @@ def of_solution(result: bs.Solution) -> Facts:
                 rows = _favoured(joint.x_labels, result.encoder[:, z] * joint.p_x / mass, joint.p_x, _LISTED_IN_CLUSTER)
                 columns = _favoured(joint.y_labels, result.decoder[z], joint.p_y, _LISTED_IN_CLUSTER)
                 largest.append({"cluster": z, "mass": mass, "rows": rows, "columns": columns})
-    return _fields(result, *_POINT, "converged", "iterations", "tishby_beta", "alpha") | {"largest_clusters": largest}
+    found = _fields(result, *_POINT, "converged", "iterations", "tishby_beta", "alpha") | {"largest_clusters": largest}
+    return found | (_fields(result, "target_relevance") if joint.targets else {})
 
 
 def of_points(curve: bs.Frontier) -> Facts:
-    return {name: [getattr(point, name) for point in curve] for name in _POINT}
+    each = {f"relevance_{name}": bits.tolist() for name, bits in curve.target_relevance.items()}
+    return {name: [getattr(point, name) for point in curve] for name in _POINT} | each
 
 
 def of_estimate(estimate: bs.Estimate) -> Facts:

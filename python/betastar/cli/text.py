@@ -77,6 +77,7 @@ def solution(found: Facts, joint: Facts) -> Lines:
         _entry("beta", f"{found['beta']:.10g}"),
         _entry("rate", f"{found['rate']:.8g} bits"),
         _entry("relevance", f"{found['relevance']:.8g} bits{share}"),
+        *(_entry("", f"{bits:.8g} for {_label(name)}") for name, bits in found.get("target_relevance", {}).items()),
         _entry("objective", f"{found['objective']:.8g} bits"),
         _entry("clusters", f"{found['clusters']:,}"),
         _entry("status", f"{found['status']}, gap {found['gap']:.2g} bits" + (", certified" * found["certified"])),
