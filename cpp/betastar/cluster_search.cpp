@@ -54,7 +54,8 @@ Mixture random_rows(const Table& table, Index count, Random& random) {
 }  // namespace
 
 Index cluster_budget(const Table& table) {
-  const double by_time = std::clamp(kCostlyUpdate / Sweep::cost(table), 64.0, 1024.0);
+  // Many clusters are worth their time only if they can be all that the optimum could need.
+  const double by_time = std::clamp(kCostlyUpdate / Sweep::cost(table), 64.0, table.rows() <= 1024 ? 1024.0 : 256.0);
   const double by_memory = std::max(0x1p23 / static_cast<double>(table.cols()), 8.0);
   return static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(std::min(by_time, by_memory))));
 }
@@ -82,8 +83,6 @@ bool ClusterSearch::meticulous(Index clusters) const {
   return update_cost(clusters) <= (options_.alone ? 10 * kCheapUpdate : kTinyUpdate);
 }
 
-// With the clusters used up, the gap is far above the tolerance, and the last digits of a costly search are not worth
-// their time. This is the share of the objective that it may neglect.
 double ClusterSearch::capped_share() const {
   if (update_cost(limit_) < kCheapUpdate) return 0;
   return kRoughShare * (options_.clusters == 0 ? 1 : std::pow(std::min(update_cost(limit_) / kCostlyUpdate, 1.0), 3));

@@ -34,6 +34,9 @@ class ClusterSearch {
 
   Index limit() const { return limit_; }
   double tolerance() const { return tolerance_; }
+  // With the clusters used up, the gap is far above the tolerance, and the last digits of a costly search are not worth
+  // their time. This is the share of the objective that it may neglect.
+  double capped_share() const;
   // The updates since this was last called, which also renews their allowance.
   Index take_updates() { return std::exchange(updates_, 0); }
 
@@ -50,7 +53,7 @@ class ClusterSearch {
   const Table& table() const { return iteration_.table(); }
   double update_cost(Index clusters) const;
   bool meticulous(Index clusters) const;
-  double capped_share() const;
+  
   bool spent() const { return updates_ >= options_.most_updates || iteration_.context().out_of_time(); }
 
   Iteration& iteration_;

@@ -82,7 +82,9 @@ Point Solver::choose(double beta, const Matrix* from, double& proved_optimum) {
     }
     return point;
   }
-  if (beta < std::min(kSmallestBeta, 1e-3 * critical) && allows(table().rows())) return sufficient_point(table());
+  // Not compressing at all is provably right for a tiny beta, or a straight frontier. Near beta* that is no answer.
+  const double whole = table().mutual_information - beta * table().entropy;
+  if (proved_optimum - whole <= 1e-3 * std::min(tolerance(), whole) && allows(table().rows())) return sufficient_point(table());
 
   Point point = search(beta, from, proved_optimum);
   if (divisible && point.objective(beta) < tolerance()) {

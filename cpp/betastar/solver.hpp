@@ -26,6 +26,10 @@ class Solver {
   Context& context() const { return iteration_.context(); }
   const Threshold& threshold() const { return threshold_; }
   double tolerance() const { return search_.tolerance(); }
+  // How much of a point's objective is down to chance: the tolerance, or more where a costly search was capped.
+  double precision(const Point& point) const {
+    return tolerance() + (point.status == Status::kOptimal ? 0 : search_.capped_share() * point.objective(point.beta));
+  }
   // Whether a point with this many clusters may be returned.
   bool allows(Index clusters) const { return options_.clusters == 0 || clusters <= options_.clusters; }
   // Whether merging down from a cluster for each row is cheaper than growing from one cluster.

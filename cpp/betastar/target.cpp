@@ -33,9 +33,9 @@ class TargetSearch {
       Point point = solve_between(solver_, beta, low, high);
       iterations_ += point.iterations;
       const double gain = point.objective(beta) - std::max(low.objective(beta), high.objective(beta));
-      if (!interpolate && gain <= solver_.tolerance() / 2) return best_on_chord(std::move(low), std::move(high), point);
+      if (!interpolate && gain <= solver_.precision(point) / 2) return best_on_chord(std::move(low), std::move(high), point);
       if (std::optional<Point> hit = nudge(point, 1e-3)) {
-        if (hit->gap - point.gap <= solver_.tolerance() / 10) return finish(*std::move(hit));
+        if (hit->gap - point.gap <= solver_.precision(point) / 10) return finish(*std::move(hit));
       }
       Point& replaced = shortfall(point) > 0 ? low : high;
       const double before = std::min(shortfall(low), -shortfall(high));

@@ -85,7 +85,9 @@ class Search {
     if (options_.starts > 0) return std::max<Index>(options_.starts, 8);
     const Table& table = sweep_.table();
     const double affordable = kWorkForStarts / Sweep::cost(table);
-    const double useful = 3.0 * static_cast<double>(table.rows() + table.cols());
+    // With a binary side, the proof finds whatever the search misses.
+    const bool binary = options_.prove && std::min(table.rows(), table.cols()) == 2;
+    const double useful = binary ? 8 : 3.0 * static_cast<double>(table.rows() + table.cols());
     return ceil_div(static_cast<Index>(std::min(std::clamp(affordable, 32.0, 128.0), useful)), 8) * 8;
   }
 
