@@ -59,5 +59,6 @@ py::dict to_dict(Point point);
 
 void bind_table(py::module_& module);
 void bind_solvers(py::module_& module);
+void bind_hard(py::module_& module);
 
 }  // namespace betastar::bindings

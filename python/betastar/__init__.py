@@ -6,6 +6,7 @@ from ._estimate import Estimate, HeldOutFrontier, estimate_beta_star, held_out_f
 from ._files import read_records, read_table
 from ._frontier import Frontier, Transition, frontier
 from ._gaussian import Gaussian
+from ._hard.clustering import agglomerate, cluster
 from ._joint import Joint
 from ._layers import Layers, layers
 from ._runtime import config, show_config
@@ -30,8 +31,10 @@ __all__ = [
     "Solution",
     "Threshold",
     "Transition",
+    "agglomerate",
     "beta_star",
     "blahut_arimoto",
+    "cluster",
     "config",
     "estimate_beta_star",
     "examples",

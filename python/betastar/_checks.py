@@ -35,6 +35,12 @@ def positive_number(value: Any, name: str, *, allow_infinity: bool = False) -> f
     return non_negative_number(value, name, allow_infinity=allow_infinity)
 
 
+def alpha_number(value: Any) -> float:
+    if not 0 <= real_number(value, "alpha") <= 1:
+        raise ValueError(f"alpha must be from 0 (deterministic) to 1 (standard), not {value}")
+    return float(value)
+
+
 def whole_number(value: Any, name: str, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._arrays import Floats, as_floats, read_only
-from ._checks import LN2, optional_import, positive_number, require_memory
+from ._checks import LN2, alpha_number, optional_import, positive_number, require_memory
 from ._encodings import Softmax
 from ._gaussian import Gaussian
 from ._joint import Joint, as_joint
@@ -124,7 +124,8 @@ class Frontier(Result):
         """The relevance at a rate, or at each of several, on the straight lines between the points.
 
         Mixing two encoders reaches any point between them, so this never exceeds the true frontier. It starts at the
-        origin and, with no limit on clusters, ends at (H(S), I(X;Y)), whichever βs were given.
+        origin and, with no limit on clusters, ends at (H(S), I(X;Y)), whichever βs were given. With α below 1, mixing
+        costs entropy, so the result is that of the best point within the rate.
         """
         rates = as_floats(rate, "rate")
         if not (rates >= 0).all():
@@ -143,6 +144,11 @@ class Frontier(Result):
 
         This solves between the points, so it takes longer than the frontier did. It stops where clusters run out.
         """
+        if self.alpha < 1:
+            from ._hard import general
+
+            with Run("transitions", threads, progress, None) as run:
+                return general.transitions(self, positive_number(precision, "precision"), run)
         points = [
             (
                 point.beta,
@@ -211,6 +217,10 @@ class Frontier(Result):
         return read_only(np.array([getattr(point, name) for point in self.points]))
 
     def _relevance_at(self, rates: Floats) -> Floats:
+        if self.alpha < 1:
+            from ._hard import general
+
+            return general.relevance_at(self, rates)
         corners = [(0.0, 0.0), *sorted((point.rate, point.relevance) for point in self.points)]
         if not self.search.clusters and corners[-1][0] < self.source.sufficient_entropy:
             corners.append((self.source.sufficient_entropy, self.source.mutual_information))
@@ -227,6 +237,10 @@ class Frontier(Result):
 
     def _optimum_at(self, beta: float) -> Solution:
         """Solves at any β with this frontier's options, from the best of its points."""
+        if self.alpha < 1:
+            from ._hard import general
+
+            return general.optimum_at(self, beta, default_run())
         start = max(self.points, key=lambda point: point.relevance - beta * point.rate)
         if start.beta == beta and start.clusters > 1:
             return start
@@ -240,6 +254,7 @@ def frontier(
     joint: Any,
     betas: ArrayLike | None = None,
     *,
+    alpha: float = 1,
     clusters: int | None = None,
     resolution: float | None = None,
     tol: float = DEFAULT_TOL,
@@ -253,7 +268,8 @@ def frontier(
 
     With `betas` there is one point for each. Without, points are added where the curve bends until straight lines
     between them are within `resolution` bits of it: by default 1e-4 of I(X;Y), or 1e-3 for tables of over 20,000 cells.
-    The other options are those of `solve`, for each point; `time_limit` is for the whole call.
+    The other options are those of `solve`, for each point; `time_limit` is for the whole call. With `alpha` below 1 the
+    points are the corners of the concave hull of relevance against H(Z) − α·H(Z|X).
 
     >>> curve = frontier([[9, 1], [1, 9]])
     >>> round(curve.relevance_at(0.5), 3), round(curve.knee().rate, 3)
@@ -263,10 +279,11 @@ def frontier(
         raise ValueError("resolution is for the adaptive grid, so it cannot be used with betas")
     grid = np.empty(0) if betas is None else _checked_betas(betas)
     warn_if_tishby(grid.max(initial=0))
+    alpha = alpha_number(alpha)
     if isinstance(joint, Gaussian):
         from ._gaussian import solvers
 
-        solvers.refuse_options(clusters=clusters is not None)
+        solvers.refuse_options(clusters=clusters is not None, alpha=alpha < 1)
         return solvers.frontier(joint, grid, resolution)
     joint = as_joint(joint)
     search = Search.checked(joint, clusters, tol, max_iter, seed)
@@ -279,6 +296,12 @@ def frontier(
         most = min(search.clusters or core.cluster_budget(joint._table), len(joint._table.p_x))
         require_memory(8 * len(grid) * most * len(joint._columns), f"a frontier of {len(grid):,} points")
     with Run("frontier", threads, progress, time_limit) as run:
+        if alpha < 1:
+            from ._hard import general
+
+            curve = general.frontier(joint, alpha, grid, resolution, search, run)
+            warn_if_unfinished(curve.points)
+            return curve
         found, points = core.frontier(joint._table, grid, (resolution or 0) * LN2, search, run)
     solutions = tuple(solution_from_native(point, joint) for point in points)
     warn_if_unfinished(solutions)

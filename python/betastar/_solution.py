@@ -113,6 +113,15 @@ class Solution(Result):
     def _target_relevance(self) -> dict[Hashable, float]:
         return {name: joint.mutual_information for name, joint in encoded_targets(self).items()}
 
+    def predict(self, rows: Any) -> NDArray[np.intp]:
+        """The best cluster for each new row of counts over the table's columns, dense or sparse.
+
+        Columns that were empty in the table are ignored, and a row with nothing else gets the heaviest cluster.
+        """
+        from ._hard.assignment import assign
+
+        return assign(self, rows)
+
     def plot(self, ax: Axes | None = None, *, rows: int | Iterable[Hashable] = 40) -> Axes:
         """Draw q(z|x) as a heat map. `rows` is the labels to show, or how many of the most telling rows."""
         from ._plots import plot_encoder

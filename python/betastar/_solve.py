@@ -13,6 +13,7 @@ from ._arrays import Csr, Floats
 from ._checks import (
     LN2,
     ConvergenceWarning,
+    alpha_number,
     non_negative_number,
     positive_number,
     require_memory,
@@ -57,6 +58,7 @@ def solve(
     rate: float | None = None,
     relevance: float | None = None,
     tishby_beta: float | None = None,
+    alpha: float = 1,
     clusters: int | None = None,
     init: Any = None,
     tol: float = DEFAULT_TOL,
@@ -70,6 +72,7 @@ def solve(
 
     Give one of `beta`, `tishby_beta` (1/β), `rate` (an upper limit in bits) or `relevance` (a lower one). The solver
     chooses the number of clusters, up to `clusters`. `init` is an encoder or a `Solution` to start from.
+    With `alpha` below 1, β multiplies H(Z) − α·H(Z|X) instead; 0 is the deterministic bottleneck.
 
     >>> solution = solve([[9, 1], [1, 9]], rate=0.5)
     >>> round(solution.relevance, 4), solution.clusters
@@ -87,6 +90,7 @@ def solve(
     elif goal == "beta":
         warn_if_tishby(amount)
 
+    alpha = alpha_number(alpha)
     joint = joint if isinstance(joint, Gaussian) else as_joint(joint)
     if goal == "relevance" and amount > joint.mutual_information * (1 + 1e-12) + 1e-14:
         raise ValueError(
@@ -95,17 +99,21 @@ def solve(
     if isinstance(joint, Gaussian):
         from ._gaussian import solvers
 
-        solvers.refuse_options(clusters=clusters is not None, init=init is not None)
+        solvers.refuse_options(clusters=clusters is not None, init=init is not None, alpha=alpha < 1)
         return solvers.solve(joint, goal, amount)
     if init is not None and goal != "beta":
         raise ValueError(f"init is a start for one β, so it cannot be used with {goal}")
     search = Search.checked(joint, clusters, tol, max_iter, seed)
     with Run("solve", threads, progress, time_limit) as run:
-        if goal == "beta":
+        if alpha < 1:
+            from ._hard import general
+
+            point = general.solve(joint, alpha, goal, amount, init, search, run)
+        elif goal == "beta":
             point = core.solve(joint._table, amount, None if init is None else _state_of(init, joint, run), search, run)
         else:
             point = core.solve_for(joint._table, goal == "rate", amount * LN2, search, run)
-    solution = solution_from_native(point, joint)
+    solution = solution_from_native(point, joint, alpha)
     if goal == "relevance" and solution.relevance < amount - 1e-9 and solution.converged:
         raise ValueError(
             f"a relevance of {amount:.12g} bits is beyond the maximum found with {clusters} clusters, "
@@ -121,6 +129,7 @@ def blahut_arimoto(
     init: Any,
     iterations: int = 100,
     *,
+    alpha: float = 1,
     threads: int | None = None,
     progress: Progress = None,
     time_limit: float | None = None,
@@ -128,22 +137,24 @@ def blahut_arimoto(
     """Make exactly `iterations` plain updates q(z|x) ∝ q(z) exp(−D(p(y|x) ‖ q(y|z)) / β) from the encoder `init`.
 
     This finds a local optimum at best and does not check it, so the result's `gap` is infinite and its `status` is
-    `"max_iter"`. Use `solve` for the optimum.
+    `"max_iter"`. Use `solve` for the optimum. With `alpha` below 1, the right side is raised to the power 1/α.
 
     >>> blahut_arimoto([[9, 1], [1, 9]], 0.1, [[0.6, 0.4], [0.4, 0.6]]).encoder.round(3).tolist()
     [[1.0, 0.0], [0.0, 1.0]]
     """
     beta = non_negative_number(beta, "beta")
     warn_if_tishby(beta)
+    alpha = alpha_number(alpha)
     iterations = whole_number(iterations, "iterations", 0)
     joint = as_joint(joint)
     with Run("Blahut-Arimoto", threads, progress, time_limit) as run:
         if iterations == 0:
-            return _as_given(init, joint, beta, run)
+            return _as_given(init, joint, beta, alpha, run)
         state = _state_of(init, joint, run)
-        point = core.blahut_arimoto(joint._table, state, max(beta, _SMALLEST_PLAIN_BETA), 1.0, iterations, run)
+        tradeoff = max(beta, _SMALLEST_PLAIN_BETA), max(alpha, _SMALLEST_PLAIN_BETA)
+        point = core.blahut_arimoto(joint._table, state, *tradeoff, iterations, run)
     point["beta"], point["gap"] = beta, math.inf
-    return solution_from_native(point, joint)
+    return solution_from_native(point, joint, alpha)
 
 
 def warn_if_tishby(beta: float) -> None:
@@ -178,10 +189,10 @@ def _state_of(init: Any, joint: Joint, run: RunSettings) -> Floats:
     return core.joint_of_encoder(joint._table, encoder, run)
 
 
-def _as_given(init: Any, joint: Joint, beta: float, run: RunSettings) -> Solution:
+def _as_given(init: Any, joint: Joint, beta: float, alpha: float, run: RunSettings) -> Solution:
     encoder = checked_encoder(init, joint, "init")
     matrix = encoder.to_scipy().toarray() if isinstance(encoder, Csr) else np.array(encoder)
     matrix[joint.p_x == 0] = joint.p_x @ matrix
     found = core.measure_encoder(joint._table, matrix, run)
     rate, relevance, entropy = found["rate"] / LN2, found["relevance"] / LN2, found["entropy"] / LN2
-    return Solution(joint, Explicit(matrix), beta, 1.0, rate, relevance, entropy, math.inf, False, "max_iter", 0)
+    return Solution(joint, Explicit(matrix), beta, alpha, rate, relevance, entropy, math.inf, False, "max_iter", 0)

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._arrays import Floats, Labels
-from ._checks import ConvergenceWarning, positive_number, seed_number, whole_number
+from ._checks import ConvergenceWarning, alpha_number, positive_number, seed_number, whole_number
 from ._gaussian import Gaussian
 from ._joint import Joint, as_joint
 from ._native import core
@@ -54,14 +55,32 @@ class Threshold(Result):
         return 1 / self.value if self.value > 0 else math.inf
 
     @property
+    def partition(self) -> NDArray[np.intp]:
+        """For α below 1, the witness's cluster for each row: the most probable one if it is soft."""
+        if self.alpha == 1:
+            raise AttributeError("at alpha=1 the witness is a distribution, not a partition; see split_rows")
+        return np.ravel(self.witness if self.witness.ndim == 1 else self.witness.argmax(axis=1)).astype(np.intp)
+
+    @property
     def split_rows(self) -> tuple[Hashable, ...]:
         """The labels of the rows that the witness favours over p(x), heaviest first: the first thing worth learning.
 
         For a disconnected table they are the rows of its lightest component.
         """
-        surplus = self.witness - self.p_x
+        surplus = self._favoured - self.p_x
         favoured = np.flatnonzero(surplus > 1e-12 * self.p_x)
         return tuple(self.x_labels[row] for row in favoured[np.argsort(-surplus[favoured], kind="stable")].tolist())
+
+    @property
+    def _favoured(self) -> Floats:
+        """The witness as a distribution over the rows: for an encoder, what lies outside its heaviest cluster."""
+        if self.alpha == 1:
+            return self.witness
+        if isinstance(self.witness, np.ndarray) and self.witness.ndim == 2:
+            outside = self.p_x * np.delete(self.witness, (self.p_x @ self.witness).argmax(), axis=1).sum(axis=1)
+        else:
+            outside = self.p_x * (self.partition != np.bincount(self.partition, self.p_x).argmax())
+        return np.asarray(outside / outside.sum() if outside.any() else self.p_x)
 
     def __float__(self) -> float:
         return self.value
@@ -92,6 +111,7 @@ def beta_star(
     joint: Any,
     method: Method = "auto",
     *,
+    alpha: float = 1,
     certify: bool = False,
     starts: int | None = None,
     tol: float = 1e-10,
@@ -106,31 +126,41 @@ def beta_star(
     `joint` is a `Joint`, a table or a `Gaussian`. `method="auto"` raises the ratio of many witnesses; `"brent"` and
     `"bisection"` search for the β at which the last witness stops paying, to a relative `tol`. `starts` overrides the
     number of starting witnesses and `max_iter` limits the steps of each. `certify=True` spends about a second more on
-    the proved upper bound.
+    the proved upper bound. With `alpha` below 1 it is the threshold for the cost H(Z) − α·H(Z|X), which is at most β*;
+    `method`, `certify`, `tol` and `max_iter` are for α = 1 alone.
 
     >>> round(beta_star([[9, 1], [1, 9]]).value, 10)
     0.64
     """
     if method not in _METHODS:
         raise ValueError(f"method must be 'auto', 'brent' or 'bisection', not {method!r}")
+    alpha = alpha_number(alpha)
     if isinstance(joint, Gaussian):
         from ._gaussian.results import GaussianThreshold
+        from ._gaussian.solvers import refuse_options
 
+        refuse_options(alpha=alpha < 1)
         return GaussianThreshold.of(joint, method)
     joint = as_joint(joint)
     with Run("β*", threads, progress, time_limit) as run:
-        found = core.threshold(
-            joint._table,
-            _METHODS.index(method),
-            positive_number(tol, "tol"),
-            whole_number(max_iter, "max_iter", 1),
-            0 if starts is None else whole_number(starts, "starts", 1),
-            bool(certify),
-            True,
-            seed_number(seed),
-            run,
-        )
-    if not found["converged"]:
+        if alpha < 1:
+            from ._hard import general
+
+            result = general.threshold(joint, alpha, method, starts, seed, run)
+        else:
+            found = core.threshold(
+                joint._table,
+                _METHODS.index(method),
+                positive_number(tol, "tol"),
+                whole_number(max_iter, "max_iter", 1),
+                0 if starts is None else whole_number(starts, "starts", 1),
+                bool(certify),
+                True,
+                seed_number(seed),
+                run,
+            )
+            result = threshold_from_native(found, joint, method, certify)
+    if not result.converged:
         message = "the search for β* ran out of steps or time; its value is a lower bound that may still rise"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return threshold_from_native(found, joint, method, certify)
+    return result

@@ -22,7 +22,8 @@ _SOLVER_OPTIONS = ("clusters", "alpha", "threads", "seed", "time_limit")
 def threshold(joint: bs.Joint, arguments: Namespace) -> Findings:
     result = bs.beta_star(joint, **given(arguments, "method", "certify", *_SOLVER_OPTIONS))
     if arguments.output:
-        write_columns(arguments.output, {"p_x": joint.p_x, "witness": result.witness}, joint.x_labels)
+        witness = result.witness if result.alpha == 1 else result.partition
+        write_columns(arguments.output, {"p_x": joint.p_x, "witness": witness}, joint.x_labels)
     _save(result, arguments)
     found = facts.of_threshold(result, joint) | facts.of_joint(joint)
     return found, text.paragraphs(text.threshold(found), text.witness(found), text.table(found))

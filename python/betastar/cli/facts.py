@@ -30,12 +30,12 @@ def of_joint(joint: bs.Joint) -> Facts:
 
 
 def of_threshold(result: bs.Threshold, joint: bs.Joint) -> Facts:
-    tilt = np.divide(result.witness, joint.p_x, out=np.zeros(joint.shape[0]), where=joint.p_x > 0)
+    tilt = np.divide(result._favoured, joint.p_x, out=np.zeros(joint.shape[0]), where=joint.p_x > 0)
     informative = result.value > 0
     return {
         "beta_star": result.value,
         **_fields(result, "upper", "certified", "converged", "max_correlation_sq", "tishby_beta", "method"),
-        "witness_rows": _favoured(joint.x_labels, result.witness, joint.p_x, _LISTED * informative),
+        "witness_rows": _favoured(joint.x_labels, result._favoured, joint.p_x, _LISTED * informative),
         "witness_columns": _favoured(joint.y_labels, tilt @ joint.table, joint.p_y, _LISTED * informative),
     }
 

@@ -1,0 +1,1 @@
+"""The bottlenecks that charge for H(Z): deterministic, generalised, and hard clustering."""

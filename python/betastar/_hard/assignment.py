@@ -1,0 +1,66 @@
+"""Puts new rows into a solution's clusters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._arrays import Csr, Matrix, as_matrix, frame_labels, row_sums
+from .._checks import require_memory
+from .._encodings import Partition, Softmax
+from .._native import core
+from .._runtime import default_run
+from .._solution import Solution
+
+# A row this light changes no cluster, so its best cluster is the soft encoder's most probable one.
+_WEIGHTLESS = 1e-100
+
+
+def assign(solution: Solution, rows: Any) -> NDArray[np.intp]:
+    source = solution.source
+    matrix = _known_columns(rows, solution)
+    sums = row_sums(matrix)
+    weights = np.full(len(sums), _WEIGHTLESS)
+    if isinstance(solution.encoding, Partition):
+        weights = np.clip(sums / source.total, source.p_x[source.p_x > 0].min(), source.p_x.max())
+    if isinstance(matrix, Csr):
+        lengths = np.diff(matrix.starts)
+        shares = matrix.values / np.repeat(np.where(sums > 0, sums, 1), lengths)
+        matrix = matrix._replace(values=shares * np.repeat(weights, lengths))
+    else:
+        matrix = matrix / np.where(sums > 0, sums, 1)[:, None] * weights[:, None]
+
+    if isinstance(solution.encoding, Softmax):
+        state, beta, _ = solution.encoding
+    else:
+        require_memory(8 * 5 * solution.clusters * source.shape[1], f"assigning to {solution.clusters:,} clusters")
+        state, beta = solution.decoder.T[source._columns] * solution.marginal, min(solution.beta, 1.0)
+    labels = core.assign(state, matrix, beta, default_run()).astype(np.intp)
+    return np.where(sums > 0, labels, solution.marginal.argmax())
+
+
+def _known_columns(rows: Any, solution: Solution) -> Matrix:
+    """The checked rows, without the columns that were empty in the solution's table."""
+    source = solution.source
+    matrix = as_matrix(rows, "rows")
+    if matrix.shape[1] != source.shape[1]:
+        raise ValueError(f"rows has {matrix.shape[1]} columns, but the table has {source.shape[1]}")
+    with np.errstate(over="ignore", invalid="ignore"):
+        negative = row_sums(matrix._replace(values=matrix.values < 0) if isinstance(matrix, Csr) else matrix < 0)
+        bad = np.flatnonzero((negative > 0) | ~np.isfinite(row_sums(matrix)))
+    if len(bad):
+        raise ValueError(f"row {bad[0]} of rows has a cell that is negative, NaN or infinite")
+
+    columns = source._columns
+    names = frame_labels(rows)[1]
+    if names is not None and not isinstance(source.y_labels, range) and names != tuple(source.y_labels):
+        place = {name: column for column, name in enumerate(names)}
+        missing = [name for name in source.y_labels if name not in place]
+        if missing:
+            raise ValueError(f"rows has no column {missing[0]!r}; a DataFrame's columns are matched by name")
+        columns = np.array([place[name] for name in source.y_labels])[columns]
+    elif len(columns) == source.shape[1]:
+        return matrix
+    return as_matrix((matrix.to_scipy() if isinstance(matrix, Csr) else matrix)[:, columns], "rows")
