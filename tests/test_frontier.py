@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import awkward
 import betastar as bs
 import oracles
 import tables
@@ -109,6 +110,15 @@ def test_adaptive_curves_are_optimal_and_within_their_resolution(family):
         knee, slope = curve.knee(), joint.mutual_information / joint.sufficient_entropy
         assert knee.beta == pytest.approx(slope)
         assert oracles.objective(table, knee.encoder, slope) >= (curve.relevance - slope * curve.rate).max() - 1e-7
+
+
+@pytest.mark.parametrize("kind", awkward.KINDS)
+def test_curves_of_awkward_tables(kind):
+    for seed in range(15):
+        joint = bs.Joint(awkward.table(kind, seed))
+        curve = bs.frontier(joint)
+        assert_optimal_shape(curve)
+        assert_spans(curve, joint)
 
 
 def test_the_knee_of_a_flipped_bit():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+import awkward
 import betastar as bs
 import oracles
 import tables
@@ -132,6 +133,40 @@ def test_targets_are_met_from_the_allowed_side_by_an_optimum(family):
         assert -1e-12 <= by_relevance.relevance - relevance <= 1e-6, seed
         for found in (by_rate, by_relevance):
             assert found.objective >= bs.solve(joint, found.beta).objective - 1e-7, seed
+
+
+@pytest.mark.parametrize("kind", awkward.KINDS)
+@pytest.mark.parametrize("goal", ["rate", "relevance"])
+def test_targets_on_awkward_tables(kind, goal):
+    for seed in range(30):
+        table = awkward.table(kind, seed)
+        joint = bs.Joint(table)
+        end = joint.sufficient_entropy if goal == "rate" else joint.mutual_information
+        amount = end * (0.01, 0.3, 0.7, 0.99)[seed % 4]
+        found = checked(table, **{goal: amount})
+        assert getattr(found, goal) == pytest.approx(amount, abs=1e-6), seed
+        assert found.objective >= bs.solve(joint, found.beta).objective - 1e-7, seed
+
+
+@pytest.mark.parametrize("kind", awkward.KINDS)
+def test_optima_of_awkward_tables(kind):
+    for seed in range(16):
+        table = awkward.table(kind, seed)
+        if beta := bs.beta_star(table).value * (1e-4, 0.01, 0.2, 0.5, 0.8, 0.95, 0.999, 0.99999)[seed % 8]:
+            found = checked(table, beta)
+            assert found.clusters > 1, seed
+            assert found.objective >= oracles.wide_optimum(table, beta, found.encoder, 100) - 1e-7, seed
+
+
+@pytest.mark.parametrize("kind", [kind for kind in awkward.KINDS if kind != "twins"])
+def test_two_clusters_of_awkward_tables_match_brute_force(kind):
+    for seed in range(33):
+        table = awkward.table(kind, seed)[:8]
+        table = table[:, table.any(axis=0)]
+        beta = bs.beta_star(table).value * (0, 0.1, 0.5)[seed % 3]
+        assert checked(table, beta, clusters=2).objective >= oracles.brute_force_optimum(table, beta, 2, 50) - 1e-7, (
+            seed
+        )
 
 
 def test_targets_at_the_ends():

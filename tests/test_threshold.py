@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+import awkward
 import betastar as bs
 import oracles
 import tables
@@ -104,6 +105,16 @@ def test_a_product_has_the_larger_of_the_two(family):
         first, second = tables.synthetic(family, seed, 8), tables.synthetic(family, seed + 50, 8)
         expected = max(bs.beta_star(first).value, bs.beta_star(second).value)
         assert checked(oracles.product(first, second)).value == pytest.approx(expected, abs=1e-8), seed
+
+
+@pytest.mark.parametrize("kind", awkward.KINDS)
+def test_awkward_tables(kind):
+    for seed in range(30):
+        table = awkward.table(kind, seed)
+        if bs.Joint(table).sufficient_entropy > 0:
+            values = [checked(table, method).value for method in METHODS]
+            assert np.ptp(values) <= 1e-8, seed
+            assert values[0] >= oracles.wide_beta_star(table) - 1e-8, seed
 
 
 def test_it_is_not_symmetric():
