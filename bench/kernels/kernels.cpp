@@ -1,0 +1,166 @@
+// The kernels on one thread, each in GFLOP/s and as a share of the multiply-add peak measured with the same
+// instruction set. A whole update is credited with its two products alone.
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <chrono>
+#include <random>
+#include <vector>
+
+#include "betastar/iteration.hpp"
+#include "betastar/simd.hpp"
+
+namespace betastar {
+namespace {
+
+// Enough independent chains to hide the latency, and few enough for sixteen registers.
+constexpr int kChains = 12;
+constexpr int kChainLength = 100000;
+constexpr double kChainFlops = 2.0 * kChains * kChainLength * Pack::size;
+
+template <class Job>
+double seconds_of(const Job& job) {
+  const auto start = std::chrono::steady_clock::now();
+  job();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+void multiply_add_chains() {
+  double half = 0.5;
+  benchmark::DoNotOptimize(half);
+  const Pack factor = half;
+  Pack chains[kChains];
+  for (int i = 0; i < kChains; ++i) chains[i] = half * i;
+  for (int step = 0; step < kChainLength; ++step) {
+#pragma GCC unroll 12
+    for (Pack& chain : chains) chain = fma(chain, factor, factor);
+  }
+  double total = 0;
+  for (const Pack& chain : chains) total += chain.sum();
+  benchmark::DoNotOptimize(total);
+}
+
+double peak_flops() {
+  static const double peak = [] {
+    double best = kInfinity;
+    for (int run = 0; run < 500; ++run) best = std::min(best, seconds_of(multiply_add_chains));
+    return kChainFlops / best;
+  }();
+  return peak;
+}
+
+template <class Job>
+void measure(benchmark::State& state, double flops, const Job& job) {
+  const double peak = peak_flops();
+  const double seconds = seconds_of([&] {
+    for ([[maybe_unused]] auto _ : state) {
+      job();
+      benchmark::ClobberMemory();
+    }
+  });
+  const double rate = flops * static_cast<double>(state.iterations()) / seconds;
+  state.counters["GFLOP/s"] = rate / 1e9;
+  state.counters["% of peak"] = 100 * rate / peak;
+}
+
+// A dense table if `per_row` is 0; otherwise each row has a cell in each of that many runs of columns.
+Table random_table(Index rows, Index cols, Index per_row, Context& context) {
+  const Vector values = Vector::Random(rows * (per_row > 0 ? per_row : cols)) + 1.5;
+  if (per_row == 0) return build_table({rows, cols, values.data(), nullptr, nullptr, cols}, nullptr, context).table;
+  std::mt19937 random;
+  std::vector<std::int64_t> starts{0};
+  std::vector<std::int32_t> columns;
+  for (Index row = 0; row < rows; ++row) {
+    for (Index cell = 0; cell < per_row; ++cell) {
+      const Range run = share(cols, per_row, cell);
+      columns.push_back(static_cast<std::int32_t>(run.begin + random() % run.size()));
+    }
+    starts.push_back(std::ssize(columns));
+  }
+  return build_table({rows, cols, values.data(), starts.data(), columns.data()}, nullptr, context).table;
+}
+
+struct Problem {
+  explicit Problem(const benchmark::State& arguments)
+      : table(random_table(arguments.range(0), arguments.range(1), arguments.range(3), context)),
+        width(padded(arguments.range(2))),
+        product_flops(2.0 * static_cast<double>(table.stored() * arguments.range(2))),
+        state(Matrix::Random(table.cols(), width) + 1.5),
+        block(Matrix::Random(kMostBlockRows, width + Pack::size)) {}
+
+  Rows block_rows() { return {block.data(), block.cols()}; }
+
+  template <class Body>
+  void for_blocks(const Body& body) const {
+    for (Index row = 0; row < table.rows(); row += kMostBlockRows)
+      body(Range{row, std::min(row + kMostBlockRows, table.rows())});
+  }
+
+  Context context;
+  Table table;
+  Index width;
+  double product_flops;
+  Matrix state;
+  Matrix block;
+};
+
+void peak(benchmark::State& state) { measure(state, kChainFlops, multiply_add_chains); }
+
+void exponential(benchmark::State& state) {
+  const Vector logits = 20 * (Vector::Random(2048) - 1);
+  Vector weights(logits.size());
+  benchmark::DoNotOptimize(weights.data());
+  constexpr double kFlopsEach = 32;  // fifteen multiply-adds and two products
+  measure(state, kFlopsEach * static_cast<double>(logits.size()), [&] {
+    for (Index i = 0; i < logits.size(); i += Pack::size) exp(Pack::load(&logits[i])).store(&weights[i]);
+  });
+  state.SetItemsProcessed(state.iterations() * logits.size());
+}
+
+void gather_product(benchmark::State& state) {
+  Problem p(state);
+  const RowVector bias = RowVector::Zero(p.width);
+  measure(state, p.product_flops, [&] {
+    p.for_blocks([&](Range rows) {
+      gather(p.table.channel(), rows, {p.state.data(), p.width}, bias.data(), p.block_rows(), p.width);
+    });
+  });
+}
+
+void scatter_product(benchmark::State& state) {
+  Problem p(state);
+  const ConstRows weights{p.block.data(), p.block.cols()};
+  measure(state, p.product_flops, [&] {
+    p.for_blocks([&](Range rows) {
+      scatter(p.table.channel(), rows, {0, p.table.cols()}, weights, {p.state.data(), p.width}, p.width);
+    });
+  });
+}
+
+void update(benchmark::State& state) {
+  Problem p(state);
+  Iteration iteration(p.table, p.context);
+  Matrix next;
+  measure(state, 2 * p.product_flops, [&] {
+    iteration.set_state(p.state, {0.3});
+    iteration.update(&next);
+  });
+}
+
+void shapes(benchmark::internal::Benchmark* run) {
+  run->ArgNames({"X", "Y", "K", "sparse"})->Unit(benchmark::kMicrosecond);
+  run->Args({64, 16, 16, 0})->Args({20000, 20, 64, 0})->Args({100000, 8, 32, 0})->Args({330, 330, 330, 0});
+  run->Args({4096, 256, 256, 0})->Args({20000, 1000, 64, 0});
+  run->Args({100000, 2000, 64, 20})->Args({20000, 40000, 32, 120});
+}
+
+BENCHMARK(peak);
+BENCHMARK(exponential);
+BENCHMARK(gather_product)->Apply(shapes);
+BENCHMARK(scatter_product)->Apply(shapes);
+BENCHMARK(update)->Apply(shapes);
+
+}  // namespace
+}  // namespace betastar
+
+BENCHMARK_MAIN();

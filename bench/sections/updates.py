@@ -1,0 +1,66 @@
+"""One Blahut-Arimoto update against NumPy and SciPy."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import betastar as bs
+import numpy_ib
+import tables
+from timing import Timed, against_target, best_time, duration, print_table
+
+from .inputs import HAS_DATA, Input, random_encoder, table_of
+
+BETA = 0.3
+# The table, the clusters, and the target speed-up.
+CASES = [
+    (Input(64, 16), 16, 8),
+    (Input(20_000, 20), 64, 12),
+    (Input(100_000, 8), 32, 15),
+    (Input(330, 330), 330, 2),
+    (Input(4096, 256), 256, 2.5),
+    (Input(20_000, 1000), 64, 2),
+    (Input(100_000, 2000, per_row=20), 64, None),
+    ("word_by_group", 64, None),
+    ("doc_by_word", 32, None),
+]
+
+
+def iteration(options: Namespace) -> None:
+    print_table(
+        "One iteration",
+        "Each side's time for n + 1 float64 updates, less its time for one, over n. Sparse tables go through SciPy.",
+        ["X × Y", "K", "NumPy", "betastar", "Ratio", "Target", "Largest difference in the encoders"],
+        _rows(options),
+    )
+
+
+def _rows(options: Namespace) -> Iterator[tuple[object, ...]]:
+    for source, clusters, target in CASES:
+        if isinstance(source, Input):
+            name, table = str(source.sized(options)).partition(", ")[0], table_of(source.sized(options))
+        elif HAS_DATA and not options.quick:
+            name, table = f"newsgroups, {source.replace('_', ' ')}", tables.newsgroups(source)
+        else:
+            continue
+        table = table[:, table.sum(axis=0) > 0]
+        start = random_encoder(table.shape[0], clusters)
+        count = int(np.clip(5e7 / (start.size + table.size), 10, 50 if options.quick else 1000))
+        theirs = _each(partial(numpy_ib.iterate, numpy_ib.Problem(table), BETA, start), count, options)
+        ours = _each(partial(bs.blahut_arimoto, bs.Joint(table), BETA, start), count, options)
+        yield (
+            *(name, clusters, duration(theirs.seconds), duration(ours.seconds)),
+            *against_target(theirs.seconds / ours.seconds, target),
+            f"{np.abs(ours.result.encoder - theirs.result).max():.0e}",
+        )
+
+
+def _each(iterate: Callable[[int], Any], count: int, options: Namespace) -> Timed:
+    one = best_time(partial(iterate, 1), options.budget / 3)
+    many = best_time(partial(iterate, count + 1), options.budget, pause=0)
+    return Timed((many.seconds - one.seconds) / count, many.result)
