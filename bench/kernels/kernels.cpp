@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <chrono>
-#include <random>
 #include <vector>
 
 #include "betastar/iteration.hpp"
+#include "betastar/random.hpp"
 #include "betastar/simd.hpp"
 
 namespace betastar {
@@ -67,13 +67,13 @@ void measure(benchmark::State& state, double flops, const Job& job) {
 Table random_table(Index rows, Index cols, Index per_row, Context& context) {
   const Vector values = Vector::Random(rows * (per_row > 0 ? per_row : cols)) + 1.5;
   if (per_row == 0) return build_table({rows, cols, values.data(), nullptr, nullptr, cols}, nullptr, context).table;
-  std::mt19937 random;
+  Random random(0);
   std::vector<std::int64_t> starts{0};
   std::vector<std::int32_t> columns;
   for (Index row = 0; row < rows; ++row) {
     for (Index cell = 0; cell < per_row; ++cell) {
       const Range run = share(cols, per_row, cell);
-      columns.push_back(static_cast<std::int32_t>(run.begin + random() % run.size()));
+      columns.push_back(static_cast<std::int32_t>(run.begin + random.below(run.size())));
     }
     starts.push_back(std::ssize(columns));
   }
