@@ -72,12 +72,14 @@ def estimator() -> Iterator[Row]:
 
     counts, groups, training = newsgroups()
     small = np.random.default_rng(0).poisson(0.5, (200, 50))
-    yield "200 × 50, samples", partial(InformationBottleneck().fit, small)
+    for beta in 0, "knee":
+        yield f"200 × 50, samples, β = {beta}: fit", partial(InformationBottleneck(beta).fit, small)
     model = InformationBottleneck(n_clusters=20)
     yield "11,000 posts, 20 clusters of samples: fit", partial(model.fit, counts[training])
     yield "7,500 new posts: transform", partial(model.transform, counts[~training])
-    words = InformationBottleneck(compress="features")
-    yield "11,000 posts, 32 clusters of words: fit", partial(words.fit, counts[training], groups[training])
+    for beta in 0, "knee", "cv":
+        fit = InformationBottleneck(beta, compress="features").fit
+        yield f"11,000 posts, 32 clusters of words, β = {beta}: fit", partial(fit, counts[training], groups[training])
 
 
 def vocabulary() -> Iterator[Row]:

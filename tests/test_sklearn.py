@@ -25,7 +25,11 @@ def documents(seed, count=90, length=40):
 
 
 @parametrize_with_checks(
-    [InformationBottleneck(), InformationBottleneck(0, n_clusters=3), InformationBottleneck(0.01, compress="features")]
+    [
+        InformationBottleneck(),
+        InformationBottleneck("knee", n_clusters=3),
+        InformationBottleneck(0.01, compress="features"),
+    ]
 )
 def test_scikit_learn_accepts_it(estimator, check):
     check(estimator)
@@ -62,7 +66,7 @@ def test_samples_unlike_any_in_the_fit(beta):
 def test_the_knee_and_cv_are_the_librarys_own():
     counts = documents(3, count=12)[0]
     for limit in (32, None):
-        knee = InformationBottleneck(n_clusters=limit).fit(counts).beta_
+        knee = InformationBottleneck("knee", n_clusters=limit).fit(counts).beta_
         assert knee == pytest.approx(bs.frontier(counts, [0.5]).knee().beta)
     best = bs.held_out_frontier(counts, clusters=4).best_beta
     assert InformationBottleneck("cv", n_clusters=4).fit(counts).beta_ == best

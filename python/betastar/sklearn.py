@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
+from . import cluster
 from ._arrays import Floats, is_sparse
 from ._checks import LN2, non_negative_number, optional_import, whole_number
 from ._encodings import Softmax
@@ -28,7 +29,7 @@ __all__ = ["InformationBottleneck"]
 
 
 class InformationBottleneck(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Softly clusters the samples or the features of a dense or sparse matrix of counts.
+    """Clusters the samples or the features of a dense or sparse matrix of counts.
 
     With `compress="samples"`, the clusters keep what a sample says about its features, and `transform` gives q(z|x).
     With `compress="features"`, they keep what a feature says about the class `y` (or about the sample, if there is no
@@ -48,7 +49,7 @@ class InformationBottleneck(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def __init__(
         self,
-        beta: float | Literal["knee", "cv"] = "knee",
+        beta: float | Literal["knee", "cv"] = 0.0,
         *,
         n_clusters: int | None = 32,
         compress: Literal["samples", "features"] = "samples",
@@ -150,10 +151,15 @@ class InformationBottleneck(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):
             seed = (np.random.RandomState() if seed is None else check_random_state(seed)).randint(2**31 - 1)
-        options = {"clusters": self.n_clusters, "seed": seed, "threads": self.threads, "progress": False}
+        options: dict[str, Any] = {
+            "clusters": self.n_clusters,
+            "seed": seed,
+            "threads": self.threads,
+            "progress": False,
+        }
         # The end of the frontier within the limit is also the best start for the rest of it.
         limited = self.n_clusters is not None and self.n_clusters < len(joint._table.p_x)
-        end = solve(joint, 0, tol=self.tol, **options)
+        end = cluster(joint, tol=self.tol, **options) if limited else solve(joint, 0, **options)
         if self.beta == "knee":
             beta = end.relevance / end.rate if end.rate else 0.0
         elif self.beta == "cv":

@@ -174,5 +174,7 @@ def test_what_is_for_tables_is_refused():
     gaussian = bs.Gaussian(1, 1, 0.5)
     with pytest.raises(ValueError, match="clusters is for tables"):
         bs.frontier(gaussian, clusters=2)
+    with pytest.raises(ValueError, match="alpha is for tables"):
+        bs.solve(gaussian, 0.1, alpha=0)
     with pytest.raises(TypeError, match="needs a table, not a Gaussian"):
         bs.blahut_arimoto(gaussian, 0.1, [[1]])

@@ -84,6 +84,7 @@ class GaussianSolution(Solution):
     entropy: ClassVar[Any] = _ForTables("rate")  # type: ignore[misc]
     encoder: ClassVar[Any] = _ForTables("projection and transform()")
     labels: ClassVar[Any] = _ForTables("transform()")
+    predict: ClassVar[Any] = _ForTables("transform()")
     clusters: ClassVar[Any] = _ForTables("dimensions")
     marginal: ClassVar[Any] = _ForTables("joint.cov_x")
     decoder: ClassVar[Any] = _ForTables("joint.cov_xy")
