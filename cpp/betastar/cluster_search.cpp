@@ -74,6 +74,14 @@ ClusterSearch::Outcome ClusterSearch::run(Mixture start, double beta) {
   return outcome;
 }
 
+Refined ClusterSearch::polish(const Mixture& start, double beta) {
+  const Index most_updates = spent() ? 1 : meticulous(start.size()) ? 300 : 30;
+  Refined refined =
+      refine(iteration_, start, {beta}, {.gain = 1e-17, .negligible = -kInfinity, .most_updates = most_updates});
+  updates_ += refined.updates;
+  return refined;
+}
+
 double ClusterSearch::update_cost(Index clusters) const {
   return Sweep::cost(table()) * static_cast<double>(ceil_div(clusters, 8) * 8);
 }
@@ -117,7 +125,7 @@ Prices ClusterSearch::price(const Refined& solution, double beta, Breadth breadt
   }
   effort.from_rows = std::min(effort.from_rows, table().rows() + 8);
   if (meticulous(clusters) && table().rows() <= 1024) effort.caution = options_.alone ? 40 : 12;
-  Prices prices = pricer_.price(solution, beta, tolerance_, effort);
+  Prices prices = pricer_.price(solution, beta, tolerance_ / 2, effort);
   if (breadth != Breadth::kFull) return prices;
   // A search that tried only some rows and found news has probably left more, so another follows, and a wider one.
   incomplete_ = !prices.news.empty() && effort.from_rows < table().rows();
@@ -138,7 +146,7 @@ ClusterSearch::Outcome ClusterSearch::grow(Mixture mixture, double beta) {
     const bool careful = meticulous(mixture.size());
     const bool full = mixture.size() >= limit_ && !exhausted;
     const double share = growing ? kRoughShare : full ? capped_share() : 0;
-    const double excess = careful && !growing && !full ? tolerance_ / 2 : kInfinity;
+    const double excess = careful && !growing && !full ? tolerance_ / 3 : kInfinity;
     Outcome now{settle(std::move(mixture), beta, {.gain = gain, .excess = excess, .gain_share = share}), {}};
     if (iteration_.context().out_of_time()) now.refined.settled = false;
     const bool risen = now.refined.bound - best_bound > kFruitlessGain * tolerance_;

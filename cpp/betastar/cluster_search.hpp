@@ -29,8 +29,8 @@ class ClusterSearch {
   ClusterSearch(Iteration& iteration, const SolveOptions& options, std::vector<Peak> seeds);
 
   Outcome run(Mixture start, double beta);
-  // The local optimum, as closely as it can be had.
-  Refined polish(Mixture start, double beta) { return settle(std::move(start), beta, {.gain = 0, .excess = 0}); }
+  // The local optimum, far within the tolerance and with no cluster merged away.
+  Refined polish(const Mixture& start, double beta);
 
   Index limit() const { return limit_; }
   double tolerance() const { return tolerance_; }
@@ -53,7 +53,7 @@ class ClusterSearch {
   const Table& table() const { return iteration_.table(); }
   double update_cost(Index clusters) const;
   bool meticulous(Index clusters) const;
-  
+
   bool spent() const { return updates_ >= options_.most_updates || iteration_.context().out_of_time(); }
 
   Iteration& iteration_;

@@ -11,7 +11,7 @@ namespace {
 
 // Growing clusters from a neighbour is reliable and quick over a step in beta no longer than this.
 constexpr double kLongestStep = 0.75;
-constexpr std::size_t kMostPoints = 2000;
+constexpr std::size_t kMostPoints = 20000;
 constexpr double kSmallTableCost = 6e5;
 constexpr double kShortestRun = 6;
 constexpr Index kMostRuns = 8;
@@ -78,7 +78,14 @@ void locate(Solver& solver, const Point& low, const Point& high, double precisio
   const double middle = (low.beta + high.beta) / 2;
   if (low.beta - high.beta <= precision * low.beta || low.beta < 1e-6 * solver.threshold().value ||
       solver.context().out_of_time()) {
-    if (!limited(high)) found.push_back({middle, low.clusters(), high.clusters()});
+    if (limited(high)) return;
+    // Clusters that split at one beta are seen to do so at slightly different ones.
+    if (!found.empty() && found.back().beta - middle <= 3 * precision * middle) {
+      found.back().below = high.clusters();
+      if (found.back().above == found.back().below) found.pop_back();
+    } else {
+      found.push_back({middle, low.clusters(), high.clusters()});
+    }
     return;
   }
   solver.context().set_progress(1 - low.beta / solver.threshold().value);
@@ -153,7 +160,7 @@ std::vector<Point> adaptive_frontier(Solver& solver, double resolution) {
   points.push_back(approach ? sufficient_point(table) : solver.solve(0));
 
   // Depth first from the origin, so that each new point has a close neighbour.
-  for (std::size_t i = 0; i + 1 < points.size() && points.size() < kMostPoints;) {
+  for (std::size_t i = 0; i + 1 < points.size();) {
     const Point& low = points[i];
     const Point& high = points[i + 1];
     solver.context().set_progress(1 - low.beta / points[0].beta);
@@ -162,7 +169,14 @@ std::vector<Point> adaptive_frontier(Solver& solver, double resolution) {
         limited(low) || limited(high) ? std::max(resolution, 3e-3 * table.mutual_information) : resolution;
     const bool last = i + 2 == points.size();
     if (last && approach && low.beta < 0.02 * points[0].beta) break;
-    if (!(last && approach) && (room_above_chord(low, high) <= enough || solver.context().out_of_time())) {
+    const bool resolved = room_above_chord(low, high) <= enough;
+    const bool stopped = solver.context().out_of_time() || points.size() >= kMostPoints;
+    if (!(last && approach) && (resolved || stopped)) {
+      // The stretch up to this point is coarser than was asked for, so it must not pass for finished.
+      if (!resolved) {
+        points[i + 1].status = solver.context().out_of_time() ? Status::kTimeLimit : Status::kIterationLimit;
+        points[i + 1].certified = false;
+      }
       ++i;
       continue;
     }

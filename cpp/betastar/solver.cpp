@@ -61,7 +61,7 @@ Point Solver::solve(double beta, const Matrix* from) {
   Point point = choose(beta, from, proved_optimum);
   point.beta = beta;
   point.iterations = search_.take_updates();
-  const double proved_gap = std::max(proved_optimum - point.objective(beta), 0.0);
+  const double proved_gap = std::max(proved_optimum - point.objective(std::min(beta, 1.0)), 0.0);
   point.certified = proved_gap <= tolerance();
   point.gap = point.certified ? proved_gap : std::min(point.gap, proved_gap);
   if (point.certified) point.status = Status::kOptimal;
@@ -84,12 +84,15 @@ Point Solver::choose(double beta, const Matrix* from, double& proved_optimum) {
   }
   // Not compressing at all is provably right for a tiny beta, or a straight frontier. Near beta* that is no answer.
   const double whole = table().mutual_information - beta * table().entropy;
-  if (proved_optimum - whole <= 1e-3 * std::min(tolerance(), whole) && allows(table().rows())) return sufficient_point(table());
+  if (proved_optimum - whole <= 1e-3 * std::min(tolerance(), whole) && allows(table().rows()))
+    return sufficient_point(table());
 
   Point point = search(beta, from, proved_optimum);
   if (divisible && point.objective(beta) < tolerance()) {
-    // Any encoder is within the tolerance here, but the answer must still be informative.
+    // So near beta* that the search cannot see the gain, the witness shows the way. The answer must be informative.
     Point faint = barely_informative(beta);
+    const Refined grown = search_.polish(Mixture::of_state(faint.soft.state), beta);
+    if (grown.bound > std::max(faint.objective(beta), 0.0) + 1e-14) faint = measure(grown.mixture.state(), beta);
     if (point.clusters() == 1 || point.objective(beta) < faint.objective(beta)) {
       point.soft = std::move(faint.soft);
       point.information = faint.information;
@@ -137,12 +140,10 @@ std::optional<Point> Solver::tie_at_threshold(double beta) {
     if (parts.clusters() > 1) return parts;
   }
   // Just below beta*, an optimum that ties there has a rate of its own, and any other has next to none.
-  const auto informative = [&](const Point& point) { return point.information.rate > 1e-3 * table().entropy; };
   double unused_bound = kInfinity;
-  const Point below = search(beta * (1 - 1e-5), nullptr, unused_bound);
-  if (!informative(below)) return std::nullopt;
-  Point at = measure(search_.polish(Mixture::of_state(below.soft.state), beta).mixture.state(), beta);
-  return informative(at) && ties(at.information) ? std::optional(std::move(at)) : std::nullopt;
+  Point below = search(beta * (1 - 1e-5), nullptr, unused_bound);
+  if (below.information.rate < 1e-3 * table().entropy || !ties(below.information)) return std::nullopt;
+  return below;
 }
 
 // Splits a little of the witness off the trivial encoder. A small enough share always gains, though it may be by less

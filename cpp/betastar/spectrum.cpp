@@ -13,8 +13,9 @@ constexpr Index kBasisSize = 24;
 constexpr Index kKeptAtRestart = 8;
 constexpr Index kStepsBetweenChecks = 4;
 constexpr Index kMostSteps = 2000;
-// The eigenvalue's error is about the square of the relative residual over the relative gap to the next.
-constexpr double kResidual = 1e-7;
+// The eigenvalue's relative error is about the square of the relative residual over the relative gap to the next one,
+// and the residual itself at worst. A cheap table can afford to tell apart eigenvalues that all but coincide.
+double enough_residual(const Table& table) { return table.stored() < 50000 ? 1e-11 : 3e-8; }
 
 // Removes the parts of `vector` along the first `count` basis vectors, and returns their sizes.
 Eigen::VectorXd project_out(const Eigen::MatrixXd& basis, Index count, Eigen::VectorXd& vector, Context& context) {
@@ -65,11 +66,11 @@ Spectrum top_correlations(const Table& table, Index count, Context& context) {
     projected.row(size - 1).head(size) = sizes.tail(size).transpose();
 
     const double remainder = next.norm();
-    const bool exhausted = size == table.cols() - 1 || remainder <= 1e-10 * projected.diagonal().maxCoeff();
+    const bool exhausted = size == table.cols() - 1 || remainder <= 1e-12 * projected.diagonal().maxCoeff();
     if (!exhausted && size < capacity && (size < 2 * kStepsBetweenChecks || size % kStepsBetweenChecks != 0)) continue;
     ritz.compute(projected.topLeftCorner(size, size));
     const double residual = remainder * std::abs(ritz.eigenvectors()(size - 1, size - 1));
-    if (exhausted || residual <= kResidual * ritz.eigenvalues()[size - 1] || step >= kMostSteps ||
+    if (exhausted || residual <= enough_residual(table) * ritz.eigenvalues()[size - 1] || step >= kMostSteps ||
         context.out_of_time()) {
       const Index kept = std::min(count, size);
       return {ritz.eigenvalues().tail(kept).reverse().array().max(0.0).min(1.0),

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "betastar/frontier.hpp"
+#include "betastar/peel.hpp"
 #include "betastar/roots.hpp"
 #include "betastar/state.hpp"
 
@@ -11,7 +12,7 @@ namespace betastar {
 namespace {
 
 constexpr int kMostSolves = 60;
-constexpr double kLargestMixedState = 0x1p24;
+constexpr double kLargestMixedState = 0x1p26;
 
 class TargetSearch {
  public:
@@ -33,8 +34,9 @@ class TargetSearch {
       Point point = solve_between(solver_, beta, low, high);
       iterations_ += point.iterations;
       const double gain = point.objective(beta) - std::max(low.objective(beta), high.objective(beta));
-      if (!interpolate && gain <= solver_.precision(point) / 2) return best_on_chord(std::move(low), std::move(high), point);
-      if (std::optional<Point> hit = nudge(point, 1e-3)) {
+      if (!interpolate && gain <= solver_.precision(point) / 2)
+        return best_on_chord(std::move(low), std::move(high), point);
+      if (std::optional<Point> hit = nudge(point, 1e-3, point)) {
         if (hit->gap - point.gap <= solver_.precision(point) / 10) return finish(*std::move(hit));
       }
       Point& replaced = shortfall(point) > 0 ? low : high;
@@ -57,13 +59,17 @@ class TargetSearch {
   }
 
   // Finds where a family of encoders, whose rate rises from `from` to `to`, meets the target from the allowed side.
-  // The result takes its evidence from `optimum`.
+
   std::optional<Point> meet(FunctionRef<Point(double)> family, double from, double to, const Point& optimum) const {
     const auto miss = [&](double at) { return shortfall(family(at)); };
     Bracket bracket{from, miss(from), to, miss(to)};
     if (bracket.at_low <= 0 || bracket.at_high > 0) return std::nullopt;
     bracket = brent(miss, bracket, 1e-12 * (to - from));
     Point point = family(target_ == Target::kRate && bracket.at_high < 0 ? bracket.low : bracket.high);
+    return judged(std::move(point), optimum);
+  }
+
+  Point judged(Point point, const Point& optimum) const {
     point.beta = optimum.beta;
     point.status = optimum.status;
     point.gap = std::max(optimum.gap + optimum.objective(point.beta) - point.objective(point.beta), 0.0);
@@ -71,13 +77,24 @@ class TargetSearch {
     return point;
   }
 
+  // Where the end has too many clusters to mix, pooling some of its rows comes close to the target.
+  std::optional<Point> pool(const Point& high, const Point& optimum) const {
+    const Table& table = solver_.table();
+    if (high.clusters() < table.rows() || static_cast<double>(table.rows() * table.cols()) <= kLargestMixedState)
+      return std::nullopt;
+    const auto miss = [&](double alone) { return shortfall(pooled_point(table, static_cast<Index>(alone))); };
+    const Bracket bracket = bisect(miss, {0, amount_, static_cast<double>(table.rows()), shortfall(high)}, 0.5);
+    return judged(pooled_point(table, static_cast<Index>(target_ == Target::kRate ? bracket.low : bracket.high)),
+                  optimum);
+  }
+
   // Sharpens or softens an optimum's encoder, which costs the objective only the square of the change.
-  std::optional<Point> nudge(const Point& point, double reach) const {
+  std::optional<Point> nudge(const Point& point, double reach, const Point& optimum) const {
     if (point.hard() || point.clusters() == 1) return std::nullopt;
     const auto sharpened = [&](double by) {
       return solver_.measure(point.soft.state, point.soft.tradeoff.beta * std::exp(-by));
     };
-    return meet(sharpened, -reach, reach, point);
+    return meet(sharpened, -reach, reach, optimum);
   }
 
   // Optima at one beta share N(x), so any mix of their clusters is an optimum too.
@@ -95,8 +112,8 @@ class TargetSearch {
   }
 
   Point best_on_chord(Point low, Point high, const Point& optimum) const {
-    std::array<std::optional<Point>, 4> candidates{nudge(optimum, 3), nudge(low, 3), nudge(high, 20),
-                                                   mix(low, high, optimum)};
+    std::array candidates{nudge(optimum, 3, optimum), nudge(low, 3, optimum), nudge(high, 20, optimum),
+                          mix(low, high, optimum), pool(high, optimum)};
     Point best = target_ == Target::kRate ? std::move(low) : std::move(high);
     bool on_target = false;
     for (std::optional<Point>& candidate : candidates) {

@@ -79,6 +79,7 @@ class Search {
   }
 
   std::vector<Peak>& peaks() { return peaks_; }
+  bool cut_short() const { return cut_short_; }
 
  private:
   Index start_count() const {
@@ -108,6 +109,8 @@ class Search {
   // Keeps the best distinct peaks.
   void hold(std::vector<Peak> found) {
     constexpr std::size_t kMostHeld = 16;
+    // A start that creeps up towards the best known for ever is no cause for doubt.
+    cut_short_ |= !found.empty() && found[0].cut_short && std::abs(found[0].ratio() / lower() - 1) > 1e-9;
     peaks_.insert(peaks_.end(), std::make_move_iterator(found.begin()), std::make_move_iterator(found.end()));
     std::stable_sort(peaks_.begin(), peaks_.end(), [](const Peak& a, const Peak& b) { return a.ratio() > b.ratio(); });
     std::vector<Peak> distinct;
@@ -150,6 +153,7 @@ class Search {
   StartList starts_;
   std::vector<Peak> peaks_;
   double refuted_ = kInfinity;
+  bool cut_short_ = false;
 };
 
 }  // namespace
@@ -185,9 +189,9 @@ Threshold find_threshold(const Table& table, const ThresholdOptions& options, Co
     result.tests = search.by_root(options.method);
   }
   result.peaks = std::move(search.peaks());
+  result.converged = !search.cut_short();
   if (!result.peaks.empty() && result.peaks[0].ratio() > result.value) {
     consider(witness_of(table, result.peaks[0].root, result.peaks[0].ratio(), context));
-    result.converged = result.peaks[0].settled || options.method != ThresholdMethod::kAuto;
   }
   Index sharpest = 0;
   if (point_mass_ratios(table).maxCoeff(&sharpest) > result.value)

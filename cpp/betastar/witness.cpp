@@ -177,8 +177,7 @@ class Climber {
       const double lead = lane.best.value - plan_.to_beat;
       // A decoder that is already news need not be found exactly.
       const double tolerance = std::max(plan_.tolerance, plan_.goal == Goal::kPrice ? 0.02 * lead : 0);
-      lane.best.settled = lane.pace() <= tolerance;
-      if (lane.best.settled || lead + plan_.horizon * lane.pace() < 0) lane.live = false;
+      if (lane.pace() <= tolerance || lead + plan_.horizon * lane.pace() < 0) lane.live = false;
     }
   }
 
@@ -226,6 +225,7 @@ class Climber {
       Lane& lane = lanes_[k];
       if ((lane.live && !everything) || !lane.reported || lane.best.root.size() > 0) continue;
       lane.best.root = accelerator_.best_update(k);
+      lane.best.cut_short = lane.live && !succeeded_;
     }
     if (static_cast<double>(padded(std::ssize(live))) > 0.8 * static_cast<double>(point_.cols())) return;
     std::vector<Lane> remaining;

@@ -37,12 +37,12 @@ struct Climb {
 
 struct Peak {
   double value = -kInfinity;
-  double relevance = 0;   // D(rW || p_y)
-  double cost = 0;        // D(r || p_x)
-  double log_weight = 0;  // for a price, one Newton step towards the weight that the decoder deserves
-  double lead = 0;        // for a price, the value less that of the nearest known decoder
-  double distance = 0;    // and the squared distance between their roots
-  bool settled = false;   // it stopped rising, rather than being dropped
+  double relevance = 0;    // D(rW || p_y)
+  double cost = 0;         // D(r || p_x)
+  double log_weight = 0;   // for a price, one Newton step towards the weight that the decoder deserves
+  double lead = 0;         // for a price, the value less that of the nearest known decoder
+  double distance = 0;     // and the squared distance between their roots
+  bool cut_short = false;  // it was still rising when the steps or the time ran out
   Vector root;
 
   double ratio() const { return relevance / cost; }

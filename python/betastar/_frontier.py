@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 # The default resolution as a share of I(X;Y), for tables up to and beyond _SMALL_TABLE stored cells.
 _FINE, _COARSE = 1e-4, 1e-3
 _SMALL_TABLE = 20_000
+_TINY_TABLE = 500
 
 
 class Transition(NamedTuple):
@@ -138,17 +139,23 @@ class Frontier(Result):
         return self._knee
 
     def transitions(
-        self, precision: float = 1e-4, *, threads: int | None = None, progress: Progress = None
+        self, precision: float | None = None, *, threads: int | None = None, progress: Progress = None
     ) -> tuple[Transition, ...]:
         """Each β at which a cluster is born or splits, from β* down, located to a relative `precision`.
 
-        This solves between the points, so it takes longer than the frontier did. It stops where clusters run out.
+        That is 1e-4 by default, or 3e-3 for tables of over 500 cells. This solves between the points, so it takes
+        longer than the frontier did. It stops where clusters run out.
         """
+        if precision is None:
+            precision = 1e-4 if len(self.source._table.values) <= _TINY_TABLE else 3e-3
+        precision = positive_number(precision, "precision")
         if self.alpha < 1:
             from ._hard import general
 
             with Run("transitions", threads, progress, None) as run:
-                return general.transitions(self, positive_number(precision, "precision"), run)
+                return general.transitions(self, precision, run)
+        # A new cluster gains only the square of the distance from its birth.
+        tolerance = min(self.search.tolerance, max(precision**2 / 1000, 1e-13))
         points = [
             (
                 point.beta,
@@ -159,7 +166,7 @@ class Frontier(Result):
         ]
         with Run("transitions", threads, progress, None) as run:
             found = core.transitions(
-                self.source._table, points, positive_number(precision, "precision"), self.search, run
+                self.source._table, points, precision, self.search._replace(tolerance=tolerance), run
             )
         return tuple(Transition(*entry) for entry in found)
 

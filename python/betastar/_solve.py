@@ -154,7 +154,10 @@ def blahut_arimoto(
         tradeoff = max(beta, _SMALLEST_PLAIN_BETA), max(alpha, _SMALLEST_PLAIN_BETA)
         point = core.blahut_arimoto(joint._table, state, *tradeoff, iterations, run)
     point["beta"], point["gap"] = beta, math.inf
-    return solution_from_native(point, joint, alpha)
+    solution = solution_from_native(point, joint, alpha)
+    if solution.iterations < iterations:
+        warn_if_unfinished([solution])
+    return solution
 
 
 def warn_if_tishby(beta: float) -> None:
