@@ -35,7 +35,9 @@ def read_input(arguments: Namespace, notes: list[str]) -> Joint | Gaussian:
         raise ValueError(f"{'standard input' if path == '-' else path}: {error}") from None
 
 
-def _read_records(path: str, arguments: Namespace, gaussian: bool = False, targets: Any = None, **options: Any) -> Any:
+def _read_records(
+    path: str, arguments: Namespace, gaussian: bool = False, targets: Any = None, **options: Any
+) -> Joint | Gaussian:
     x, y = arguments.x, arguments.y
     if gaussian:
         from .._files.measurements import read_measurements
