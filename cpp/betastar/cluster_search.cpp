@@ -66,7 +66,7 @@ ClusterSearch::ClusterSearch(Iteration& iteration, const SolveOptions& options, 
       pricer_(iteration.sweep(), options.seed, std::move(seeds)),
       random_(~options.seed),
       limit_(options.clusters > 0 ? options.clusters : cluster_budget(table())),
-      tolerance_(options.tolerance * std::clamp(table().mutual_information, 1e-4, 1.0)) {}
+      tolerance_(scaled_tolerance(table(), options)) {}
 
 ClusterSearch::Outcome ClusterSearch::run(Mixture start, double beta) {
   Outcome outcome = grow(cut_to_limit(std::move(start), beta), beta);

@@ -13,6 +13,11 @@ struct SolveOptions {
   bool alone = true;  // one answer is wanted, so it can have more time than each point of a frontier
 };
 
+// The tolerance on the objective for this table.
+inline double scaled_tolerance(const Table& table, const SolveOptions& options) {
+  return options.tolerance * std::clamp(table.mutual_information, 1e-4, 1.0);
+}
+
 // The most clusters that a search uses unless told otherwise: fewer where each costs more.
 Index cluster_budget(const Table& table);
 
@@ -28,6 +33,8 @@ class ClusterSearch {
   // `seeds` are decoders that the first search for new clusters also starts from.
   ClusterSearch(Iteration& iteration, const SolveOptions& options, std::vector<Peak> seeds);
 
+  // Adds clusters up to the limit; and the same, then trying others in their place if the limit binds.
+  Outcome grow(Mixture mixture, double beta);
   Outcome run(Mixture start, double beta);
   // The local optimum, far within the tolerance and with no cluster merged away.
   Refined polish(const Mixture& start, double beta);
@@ -43,7 +50,6 @@ class ClusterSearch {
  private:
   enum class Breadth { kRemembered, kGlance, kLight, kFull };
 
-  Outcome grow(Mixture mixture, double beta);
   void exchange(Outcome& best, double beta);
   Mixture trade_for_splits(const Outcome& from, double beta, Index count);
   Mixture cut_to_limit(Mixture mixture, double beta);

@@ -76,7 +76,7 @@ double room_above_chord(const Point& low, const Point& high) {
 void locate(Solver& solver, const Point& low, const Point& high, double precision, std::vector<Transition>& found) {
   if (low.clusters() == high.clusters() || limited(low)) return;
   const double middle = (low.beta + high.beta) / 2;
-  if (low.beta - high.beta <= precision * low.beta || low.beta < 1e-6 * solver.threshold().value ||
+  if (low.beta - high.beta <= precision / 2 * low.beta || low.beta < 1e-6 * solver.threshold().value ||
       solver.context().out_of_time()) {
     if (limited(high)) return;
     // Clusters that split at one beta are seen to do so at slightly different ones.

@@ -30,37 +30,13 @@ std::vector<std::int32_t> likeliest_clusters(Iteration& iteration, const SoftEnc
   return labels;
 }
 
-// q(z,y) and q(z) of the rows that share clusters. A negative label is a row alone.
-struct Groups {
-  Groups(const Table& table, const std::vector<std::int32_t>& labels, Index count)
-      : mass(Matrix::Zero(count, table.cols())) {
-    for (Index x = 0; x < table.rows(); ++x) {
-      if (labels[x] >= 0) table.channel().add_row(x, table.p_x[x], &mass(labels[x], 0));
-    }
-    weights = mass.rowwise().sum();
-  }
-
-  Matrix mass;
-  Vector weights;
-};
-
-// Measures the point, and numbers its labels in order of first use.
-void finish(const Table& table, const Groups& groups, Point& point) {
-  Information& found = point.information = {};
+// Numbers the labels in order of first use; a negative label is a row alone.
+void renumber(std::vector<std::int32_t>& labels, Index groups) {
+  std::vector<std::int32_t> number(groups, -1);
   std::int32_t count = 0;
-  const auto add_cluster = [&](double weight, double information) {
-    found.relevance += weight * information;
-    found.rate = found.entropy -= weight * std::log(weight);
-    return count++;
-  };
-  std::vector<std::int32_t> number(groups.weights.size(), -1);
-  for (Index x = 0; x < table.rows(); ++x) {
-    const Index z = point.labels[x];
-    if (z >= 0 && number[z] < 0) {
-      number[z] =
-          add_cluster(groups.weights[z], divergence(groups.mass.row(z).transpose() / groups.weights[z], table.p_y));
-    }
-    point.labels[x] = z >= 0 ? number[z] : add_cluster(table.p_x[x], table.row_information[x]);
+  for (std::int32_t& label : labels) {
+    if (label >= 0 && number[label] < 0) number[label] = count++;
+    label = label < 0 ? count++ : number[label];
   }
 }
 
@@ -72,36 +48,50 @@ Point peel(Iteration& iteration, const Point& base) {
   Point point = base;
   point.labels = likeliest_clusters(iteration, base.soft);
 
-  Groups groups(table, point.labels, base.soft.clusters());
+  // Summed afresh for each pass, so that the rounding of the subtractions does not build up.
+  Matrix groups(base.soft.clusters(), table.cols());
+  Vector weights;
+  const auto sum_groups = [&] {
+    groups.setZero();
+    for (Index x = 0; x < table.rows(); ++x) {
+      if (point.labels[x] >= 0) w.add_row(x, table.p_x[x], &groups(point.labels[x], 0));
+    }
+    weights = groups.rowwise().sum();
+  };
+  sum_groups();
   for (int pass = 0; pass < kMostPasses; ++pass) {
     Index peeled = 0;
     for (Index x = 0; x < table.rows(); ++x) {
       if (x % 256 == 0) iteration.context().checkpoint();
       const Index z = point.labels[x];
       if (z < 0) continue;
-      double gain = (1 - base.beta) * split_entropy(table.p_x[x], groups.weights[z]);
+      double gain = (1 - base.beta) * split_entropy(table.p_x[x], weights[z]);
       w.for_row(x, [&](Index y, double value) {
-        if (gain > 0) gain -= split_entropy(table.p_x[x] * value, groups.mass(z, y));
+        if (gain > 0) gain -= split_entropy(table.p_x[x] * value, groups(z, y));
       });
       if (gain <= 0) continue;
-      w.add_row(x, -table.p_x[x], &groups.mass(z, 0));
-      groups.weights[z] -= table.p_x[x];
+      w.add_row(x, -table.p_x[x], &groups(z, 0));
+      weights[z] -= table.p_x[x];
       point.labels[x] = -1;
       ++peeled;
     }
-    // Summed afresh, so that the rounding of the subtractions does not build up.
-    groups = Groups(table, point.labels, base.soft.clusters());
+    sum_groups();
     if (peeled <= table.rows() / 1000) break;
   }
-  finish(table, groups, point);
-  return point;
-}
 
-Point pooled_point(const Table& table, Index alone) {
-  Point point;
-  point.labels.assign(table.rows(), 0);
-  std::fill_n(point.labels.begin(), alone, -1);
-  finish(table, Groups(table, point.labels, 1), point);
+  Information& found = point.information = {};
+  const auto count = [&](double weight, double information) {
+    found.relevance += weight * information;
+    found.entropy -= weight * std::log(weight);
+  };
+  for (Index x = 0; x < table.rows(); ++x) {
+    if (point.labels[x] < 0) count(table.p_x[x], table.row_information[x]);
+  }
+  for (Index z = 0; z < groups.rows(); ++z) {
+    if (weights[z] > 0) count(weights[z], divergence(groups.row(z).transpose() / weights[z], table.p_y));
+  }
+  found.rate = found.entropy;
+  renumber(point.labels, groups.rows());
   return point;
 }
 

@@ -9,7 +9,4 @@ namespace betastar {
 // falls this goes over into the sufficient statistic. The result is a hard point that keeps `base` as its soft part.
 Point peel(Iteration& iteration, const Point& base);
 
-// The first `alone` rows each in a cluster of their own, and the rest in one.
-Point pooled_point(const Table& table, Index alone);
-
 }  // namespace betastar

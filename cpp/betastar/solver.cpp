@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "betastar/hard/exact.hpp"
+#include "betastar/hard/search.hpp"
 #include "betastar/peel.hpp"
 
 namespace betastar {
@@ -11,6 +13,15 @@ namespace {
 constexpr double kSmallestBeta = 1e-10;
 // beta* is known to about this share of itself, so a beta this near may tie with it.
 constexpr double kTieWidth = 1e-9;
+
+constexpr Index kLargestPartitioned = 5000;  // stored cells
+
+Point best_partition(const Table& table, const SolveOptions& options, double beta, Context& context) {
+  const auto exact = table.rows() <= 10 ? hard::ExactSolver::create(table, options.clusters, context) : nullptr;
+  if (std::optional<hard::Labels> labels = exact ? exact->solve(beta) : std::nullopt)
+    return hard::hard_point(table, *std::move(labels));
+  return hard::PartitionSearch(table, options, 4, context).solve({beta}, {});
+}
 
 SolveOptions reseeded(SolveOptions options, Index number) {
   options.seed += number;
@@ -116,8 +127,16 @@ Point Solver::search(double beta, const Matrix* from, double& proved_optimum) {
   const auto cold = [&] {
     return state_of(table(), starts_sharp() ? sufficient_point(table()) : trivial_point(table()));
   };
-  const ClusterSearch::Outcome outcome =
+  ClusterSearch::Outcome outcome =
       search_.run(from != nullptr ? Mixture::of_state(*from) : Mixture::of_state(cold()), searched_beta);
+  if (outcome.capped && options_.clusters > 1 && table().stored() <= kLargestPartitioned) {
+    // With few clusters the problem can be one of packing rows, which moving single rows solves better than updates do.
+    const Point packed = best_partition(table(), options_, beta, context());
+    if (packed.clusters() > 1) {
+      ClusterSearch::Outcome other = search_.grow(Mixture::of_state(state_of(table(), packed)), searched_beta);
+      if (other.finished() && other.refined.bound > outcome.refined.bound) outcome = std::move(other);
+    }
+  }
   if (searched_beta == beta)
     proved_optimum = std::min(proved_optimum, outcome.refined.bound + outcome.prices.proved_gap);
 

@@ -4,48 +4,49 @@
 #include <optional>
 
 #include "betastar/frontier.hpp"
-#include "betastar/peel.hpp"
 #include "betastar/roots.hpp"
-#include "betastar/state.hpp"
 
 namespace betastar {
 namespace {
 
 constexpr int kMostSolves = 60;
-constexpr double kLargestMixedState = 0x1p26;
 
 class TargetSearch {
  public:
   TargetSearch(Solver& solver, Target target, double amount) : solver_(solver), target_(target), amount_(amount) {}
 
-  Point run() {
-    Point low = solver_.solve(std::nextafter(solver_.threshold().value * (1 + 1e-8), 2.0));
+  Blend run() {
+    Point low = solver_.solve(solver_.threshold().value * (1 + 1e-8));
     low.beta = solver_.threshold().value;
-    if (shortfall(low) <= 0) return low;
+    if (shortfall(low) <= 0) return {low};
     Point high = solver_.solve(0);
-    if (shortfall(high) >= -1e-12) return high;
+    // A relevance is known only to rounding, so one that close to the end asks for the end.
+    if (shortfall(high) >= -1e-14 * amount_) return {high};
 
     // Interpolating in beta is quick on a smooth stretch; the chord's slope always makes progress, or finds it
     // straight.
     bool interpolate = false;
-    for (int solves = 0; solves < kMostSolves && !solver_.context().out_of_time(); ++solves) {
-      const double share = shortfall(low) / (shortfall(low) - shortfall(high));
-      const double beta = interpolate ? low.beta + share * (high.beta - low.beta) : chord_slope(low, high);
+    for (int solves = 1;; ++solves) {
+      const bool last = solves == kMostSolves || solver_.context().out_of_time();
+      interpolate &= !last;
+      const double wanted =
+          interpolate ? low.beta + share_between(low, high) * (high.beta - low.beta) : chord_slope(low, high);
+      const double beta = std::clamp(wanted, 0.0, solver_.threshold().value);
       Point point = solve_between(solver_, beta, low, high);
       iterations_ += point.iterations;
       const double gain = point.objective(beta) - std::max(low.objective(beta), high.objective(beta));
-      if (!interpolate && gain <= solver_.precision(point) / 2)
-        return best_on_chord(std::move(low), std::move(high), point);
-      if (std::optional<Point> hit = nudge(point, 1e-3, point)) {
-        if (hit->gap - point.gap <= solver_.precision(point) / 10) return finish(*std::move(hit));
+      if (!interpolate && gain <= solver_.precision(point) / 2) return on_chord(std::move(low), std::move(high), point);
+      if (last) {
+        point.status = solver_.context().out_of_time() ? Status::kTimeLimit : Status::kIterationLimit;
+        return on_chord(std::move(low), std::move(high), point);
       }
-      Point& replaced = shortfall(point) > 0 ? low : high;
+      if (std::optional<Point> hit = nudge(point, 1e-3)) {
+        if (point.objective(beta) - hit->objective(beta) <= solver_.precision(point) / 10) return judged({*hit}, point);
+      }
       const double before = std::min(shortfall(low), -shortfall(high));
-      interpolate = !high.hard() && (!interpolate || std::abs(shortfall(point)) < before / 2);
-      replaced = std::move(point);
+      interpolate = high.beta > 0 && (!interpolate || std::abs(shortfall(point)) < before / 2);
+      (shortfall(point) > 0 ? low : high) = std::move(point);
     }
-    const Point evidence = low;
-    return best_on_chord(std::move(low), std::move(high), evidence);
   }
 
  private:
@@ -53,87 +54,70 @@ class TargetSearch {
     return amount_ - (target_ == Target::kRate ? point.information.rate : point.information.relevance);
   }
 
-  Point finish(Point point) const {
-    point.iterations = iterations_;
-    return point;
+  double share_between(const Point& low, const Point& high) const {
+    return shortfall(low) / (shortfall(low) - shortfall(high));
   }
 
-  // Finds where a family of encoders, whose rate rises from `from` to `to`, meets the target from the allowed side.
-
-  std::optional<Point> meet(FunctionRef<Point(double)> family, double from, double to, const Point& optimum) const {
-    const auto miss = [&](double at) { return shortfall(family(at)); };
-    Bracket bracket{from, miss(from), to, miss(to)};
-    if (bracket.at_low <= 0 || bracket.at_high > 0) return std::nullopt;
-    bracket = brent(miss, bracket, 1e-12 * (to - from));
-    Point point = family(target_ == Target::kRate && bracket.at_high < 0 ? bracket.low : bracket.high);
-    return judged(std::move(point), optimum);
-  }
-
-  Point judged(Point point, const Point& optimum) const {
+  // Gives an answer the evidence of the optimum at the frontier's slope there.
+  Blend judged(Blend answer, const Point& optimum) const {
+    Point& point = answer.point;
     point.beta = optimum.beta;
     point.status = optimum.status;
-    point.gap = std::max(optimum.gap + optimum.objective(point.beta) - point.objective(point.beta), 0.0);
-    point.certified = optimum.certified && point.gap <= solver_.tolerance();
-    return point;
+    point.iterations = iterations_;
+    const double loss = optimum.objective(point.beta) - point.objective(point.beta);
+    point.gap = std::max(optimum.gap + loss, 0.0);
+    if (point.status == Status::kOptimal && loss > solver_.tolerance()) point.status = Status::kClusterLimit;
+    point.certified = optimum.certified && point.status == Status::kOptimal && point.gap <= solver_.tolerance();
+    return answer;
   }
 
-  // Where the end has too many clusters to mix, pooling some of its rows comes close to the target.
-  std::optional<Point> pool(const Point& high, const Point& optimum) const {
-    const Table& table = solver_.table();
-    if (high.clusters() < table.rows() || static_cast<double>(table.rows() * table.cols()) <= kLargestMixedState)
-      return std::nullopt;
-    const auto miss = [&](double alone) { return shortfall(pooled_point(table, static_cast<Index>(alone))); };
-    const Bracket bracket = bisect(miss, {0, amount_, static_cast<double>(table.rows()), shortfall(high)}, 0.5);
-    return judged(pooled_point(table, static_cast<Index>(target_ == Target::kRate ? bracket.low : bracket.high)),
-                  optimum);
-  }
-
-  // Sharpens or softens an optimum's encoder, which costs the objective only the square of the change.
-  std::optional<Point> nudge(const Point& point, double reach, const Point& optimum) const {
+  // Sharpens or softens an encoder until it meets the target from the allowed side. For an optimum, that costs the
+  // objective only the square of the change.
+  std::optional<Point> nudge(const Point& point, double reach) const {
     if (point.hard() || point.clusters() == 1) return std::nullopt;
     const auto sharpened = [&](double by) {
       return solver_.measure(point.soft.state, point.soft.tradeoff.beta * std::exp(-by));
     };
-    return meet(sharpened, -reach, reach, optimum);
+    const auto miss = [&](double by) { return shortfall(sharpened(by)); };
+    Bracket bracket{-reach, miss(-reach), reach, miss(reach)};
+    if (bracket.at_low <= 0 || bracket.at_high > 0) return std::nullopt;
+    bracket = brent(miss, bracket, 1e-12 * reach);
+    return sharpened(target_ == Target::kRate && bracket.at_high < 0 ? bracket.low : bracket.high);
   }
 
-  // Optima at one beta share N(x), so any mix of their clusters is an optimum too.
-  std::optional<Point> mix(const Point& low, const Point& high, const Point& optimum) const {
-    const Index clusters = low.clusters() + high.clusters();
-    if (!solver_.allows(clusters) || static_cast<double>(clusters * solver_.table().cols()) > kLargestMixedState)
-      return std::nullopt;
-    if (high.hard() && optimum.status != Status::kOptimal) return std::nullopt;
-    const Matrix first = state_of(solver_.table(), low);
-    const Matrix second = state_of(solver_.table(), high);
-    const auto mixed = [&](double share) {
-      return solver_.measure(join_columns((1 - share) * first, share * second), optimum.beta);
+  // Rate and relevance are exactly linear in the share.
+  Blend blend(Point low, Point high) const {
+    const double share = share_between(low, high);
+    const auto between = [&](double Information::* field) {
+      return (1 - share) * (low.information.*field) + share * (high.information.*field);
     };
-    return meet(mixed, 0, 1, optimum);
+    const double choice = -share * std::log(share) - (share < 1 ? (1 - share) * std::log1p(-share) : 0);
+    Blend result{.point = {}, .share = share};
+    result.point.information = {between(&Information::rate), between(&Information::relevance),
+                                between(&Information::entropy) + choice};
+    result.parts = {std::move(low), std::move(high)};
+    return result;
   }
 
-  Point best_on_chord(Point low, Point high, const Point& optimum) const {
-    std::array candidates{nudge(optimum, 3, optimum), nudge(low, 3, optimum), nudge(high, 20, optimum),
-                          mix(low, high, optimum), pool(high, optimum)};
-    Point best = target_ == Target::kRate ? std::move(low) : std::move(high);
-    bool on_target = false;
-    for (std::optional<Point>& candidate : candidates) {
-      if (!candidate) continue;
-      const Information& held = best.information;
-      const Information& offered = candidate->information;
-      const double gain =
-          target_ == Target::kRate ? offered.relevance - held.relevance : optimum.beta * (held.rate - offered.rate);
-      if (gain <= (on_target ? solver_.tolerance() / 10 : -solver_.tolerance() / 10)) continue;
-      best = *std::move(candidate);
-      on_target = true;
+  // No encoder was found above the chord. A single one is preferred to a blend, which has the clusters of both ends.
+  Blend on_chord(Point low, Point high, const Point& optimum) const {
+    const auto merit = [&](const Point& point) {
+      return target_ == Target::kRate ? point.information.relevance : -optimum.beta * point.information.rate;
+    };
+    std::optional<Point> single;
+    for (const std::optional<Point>& nudged : {nudge(optimum, 3), nudge(low, 3), nudge(high, 25)}) {
+      if (nudged && (!single || merit(*nudged) > merit(*single))) single = nudged;
     }
-    if (optimum.status != Status::kOptimal) best.status = optimum.status;
-    if (best.status == Status::kOptimal &&
-        (best.gap > 10 * optimum.gap + solver_.tolerance() || std::abs(shortfall(best)) > 1e-7)) {
-      best.status = solver_.allows(solver_.table().rows() + 1) ? Status::kClusterBudget : Status::kClusterLimit;
+    const bool blendable = solver_.allows(low.clusters() + high.clusters());
+    Blend other = blendable ? blend(std::move(low), std::move(high)) : Blend{target_ == Target::kRate ? low : high};
+    const bool preferred = single && merit(*single) >= merit(other.point) - solver_.tolerance() / 10;
+    Blend answer = judged(preferred ? Blend{*single} : std::move(other), optimum);
+    if (!preferred && !blendable && answer.point.status == Status::kOptimal &&
+        std::abs(shortfall(answer.point)) > 1e-7) {
+      answer.point.status = Status::kClusterLimit;
+      answer.point.certified = false;
     }
-    if (solver_.context().out_of_time()) best.status = Status::kTimeLimit;
-    best.certified &= best.status == Status::kOptimal;
-    return finish(std::move(best));
+    return answer;
   }
 
   Solver& solver_;
@@ -144,6 +128,6 @@ class TargetSearch {
 
 }  // namespace
 
-Point solve_for(Solver& solver, Target target, double amount) { return TargetSearch(solver, target, amount).run(); }
+Blend solve_for(Solver& solver, Target target, double amount) { return TargetSearch(solver, target, amount).run(); }
 
 }  // namespace betastar

@@ -10,6 +10,14 @@ enum class Target {
   kRelevance,  // the least rate with at least this relevance
 };
 
-Point solve_for(Solver& solver, Target target, double amount);
+// If there are two `parts`, the encoder picks one at random, the second with probability `share`, and keeps their
+// clusters apart. Then `point` holds only the information and the evidence.
+struct Blend {
+  Point point;
+  std::vector<Point> parts = {};
+  double share = 0;
+};
+
+Blend solve_for(Solver& solver, Target target, double amount);
 
 }  // namespace betastar

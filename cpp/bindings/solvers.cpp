@@ -56,9 +56,14 @@ py::dict solve(const Table& table, double beta, const py::object& state, const p
 
 py::dict solve_for_target(const Table& table, bool by_rate, double amount, const py::tuple& search,
                           const py::tuple& settings) {
-  return to_dict(with_solver(table, true, search, settings, [&](Solver& solver) {
+  Blend blend = with_solver(table, true, search, settings, [&](Solver& solver) {
     return solve_for(solver, by_rate ? Target::kRate : Target::kRelevance, amount);
-  }));
+  });
+  py::dict result = to_dict(std::move(blend.point));
+  if (blend.parts.empty()) return result;
+  result["parts"] = py::make_tuple(to_dict(std::move(blend.parts[0])), to_dict(std::move(blend.parts[1])));
+  result["share"] = blend.share;
+  return result;
 }
 
 py::tuple frontier(const Table& table, const Array<double>& betas, double resolution, const py::tuple& search,

@@ -29,6 +29,8 @@ class Point(Information):
     state: NotRequired[_Floats]
     state_beta: NotRequired[float]
     state_alpha: NotRequired[float]
+    parts: NotRequired[tuple[Point, Point]]
+    share: NotRequired[float]
     beta: float
     gap: float
     certified: bool

@@ -1,4 +1,4 @@
-"""The three ways in which a solution holds its encoder. Each can give q(z|x) and q(z,y) on demand."""
+"""The ways in which a solution holds its encoder. Each can give q(z|x) and q(z,y) on demand."""
 
 from __future__ import annotations
 
@@ -79,7 +79,30 @@ class Explicit(NamedTuple):
         return source._to_caller_columns(core.joint_of_encoder(source._table, self.matrix, default_run()).T)
 
 
-Encoding = Softmax | Partition | Explicit
+class Blend(NamedTuple):
+    """Encodes with `second` with probability `share` and otherwise with `first`, keeping their clusters apart."""
+
+    first: Softmax | Partition
+    second: Softmax | Partition
+    share: float
+
+    @property
+    def clusters(self) -> int:
+        return self.first.clusters + self.second.clusters
+
+    def encoder(self, source: Joint) -> Floats:
+        return np.hstack([(1 - self.share) * self.first.encoder(source), self.share * self.second.encoder(source)])
+
+    def joint(self, source: Joint) -> Any:
+        parts = [(1 - self.share) * self.first.joint(source), self.share * self.second.joint(source)]
+        if all(isinstance(part, np.ndarray) for part in parts):
+            return np.vstack(parts)
+        from scipy.sparse import csr_array, vstack
+
+        return vstack([csr_array(part) for part in parts], format="csr")
+
+
+Encoding = Softmax | Partition | Explicit | Blend
 
 
 def checked_encoder(encoder: Any, source: Joint, name: str) -> Matrix:

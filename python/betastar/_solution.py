@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ._arrays import Floats, read_only
 from ._checks import LN2, require_memory
-from ._encodings import Encoding, Partition, Softmax
+from ._encodings import Blend, Encoding, Partition, Softmax
 from ._joint import Joint
 from ._native import core
 from ._result import Result
@@ -141,12 +141,19 @@ class Solution(Result):
         )
 
 
+def _encoding_of(point: core.Point, source: Joint) -> Softmax | Partition:
+    if "labels" in point:
+        return Partition.of_merged_rows(point["labels"], source)
+    return Softmax(read_only(point["state"]), point["state_beta"], point["state_alpha"])
+
+
 def solution_from_native(point: core.Point, source: Joint, alpha: float = 1.0) -> Solution:
     encoding: Encoding
-    if "labels" in point:
-        encoding = Partition.of_merged_rows(point["labels"], source)
+    if "parts" in point:
+        first, second = point["parts"]
+        encoding = Blend(_encoding_of(first, source), _encoding_of(second, source), point["share"])
     else:
-        encoding = Softmax(read_only(point["state"]), point["state_beta"], point["state_alpha"])
+        encoding = _encoding_of(point, source)
     return Solution(
         source=source,
         encoding=encoding,

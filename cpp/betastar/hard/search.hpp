@@ -44,9 +44,4 @@ class PartitionSearch {
   Index passes_ = 0;
 };
 
-// The tolerance on the objective for this table.
-inline double scaled_tolerance(const Table& table, const SolveOptions& options) {
-  return options.tolerance * std::clamp(table.mutual_information, 1e-4, 1.0);
-}
-
 }  // namespace betastar::hard

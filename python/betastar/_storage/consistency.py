@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import LARGEST_DIMENSION, Csr, Labels
-from .._encodings import Explicit, Partition, Softmax
+from .._encodings import Blend, Encoding, Explicit, Partition, Softmax
 from .._estimate import HeldOutFrontier
 from .._frontier import Frontier
 from .._gaussian import Gaussian
@@ -92,14 +92,17 @@ def check_explicit(encoding: Explicit) -> None:
 
 
 def check_solution(solution: Solution) -> None:
-    source, encoding = solution.source, solution.encoding
+    require(_fits(solution.encoding, solution.source), "the encoder does not fit the table")
+
+
+def _fits(encoding: Encoding, source: Joint) -> bool:
+    if isinstance(encoding, Blend):
+        return _fits(encoding.first, source) and _fits(encoding.second, source)
     if isinstance(encoding, Softmax):
-        fits = len(encoding.state) == len(source._columns)
-    elif isinstance(encoding, Partition):
-        fits = len(encoding.labels) == source.shape[0] and bool((encoding.labels[source.p_x > 0] >= 0).all())
-    else:
-        fits = len(encoding.matrix) == source.shape[0]
-    require(fits, "the encoder does not fit the table")
+        return len(encoding.state) == len(source._columns)
+    if isinstance(encoding, Partition):
+        return len(encoding.labels) == source.shape[0] and bool((encoding.labels[source.p_x > 0] >= 0).all())
+    return len(encoding.matrix) == source.shape[0]
 
 
 def check_threshold(threshold: Threshold) -> None:

@@ -89,11 +89,15 @@ RECORDS = {
     ),
     "partition": Record("_encodings:Partition", {"labels": INDICES}, consistency.check_partition),
     "explicit": Record("_encodings:Explicit", {"matrix": MATRIX}, consistency.check_explicit),
+    "blend": Record(
+        "_encodings:Blend",
+        {"first": one_of("softmax", "partition"), "second": one_of("softmax", "partition"), "share": number(0, 1)},
+    ),
     "solution": Record(
         "_solution:Solution",
         {
             "source": JOINT,
-            "encoding": one_of("softmax", "partition", "explicit"),
+            "encoding": one_of("softmax", "partition", "explicit", "blend"),
             "beta": number(0),
             "alpha": number(0, 1),
             "rate": BITS,
