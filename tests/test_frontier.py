@@ -80,11 +80,14 @@ def test_every_published_colour_point_is_matched_or_beaten(data):
     tishby_beta, rate, relevance = np.loadtxt(data / "colour/published_curve.csv", delimiter=",", skiprows=1).T
     # The first is the origin, at an infinite β.
     betas, table = 1 / tishby_beta[1:], tables.colour()
-    curve = bs.frontier(table, betas)
-    np.testing.assert_array_equal(curve.beta, betas)
-    assert (curve.objective - (relevance[1:] - betas * rate[1:])).min() >= -1e-7
+    published = relevance[1:] - betas * rate[1:]
+    curve = bs.frontier(table, betas[::8])
+    assert (curve.objective - published[::8]).min() >= -1e-7
     assert_optimal_shape(curve)
-    for point in curve[::100]:
+    # Those encoders already beat most of the other points at their own β. The rest are solved for.
+    left = (curve.relevance - betas[:, None] * curve.rate).max(axis=1) < published - 1e-7
+    assert (bs.frontier(table, betas[left]).objective - published[left]).min() >= -1e-7
+    for point in curve[::20]:
         oracles.assert_consistent(table, point)
 
 

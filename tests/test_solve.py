@@ -227,11 +227,11 @@ def test_a_spent_cluster_budget_does_not_pass_for_the_optimum():
 
 def test_a_spent_cluster_budget_shows_in_the_gap():
     """The optimum has a cluster for each block. Repeating the columns changes no information, but lowers the budget."""
-    table = sp.kron(sp.eye_array(80), np.repeat([[3, 2], [2, 3]], 200, axis=1), format="csr")
+    table = sp.kron(sp.eye_array(10), np.repeat([[3, 2], [2, 3]], 27_000, axis=1), format="csr")
     with pytest.warns(bs.ConvergenceWarning, match="default budget"):
         found = bs.solve(table, 0.5, tol=1e-3)
     assert (found.status, found.converged, found.certified) == ("cluster_budget", False, False)
-    assert found.gap >= 0.5 * np.log2(80) - found.objective > 0
+    assert found.gap >= 0.5 * np.log2(10) - found.objective > 0
 
 
 @pytest.mark.parametrize("goal", [{"beta": 0.15}, {"rate": 1}, {"relevance": 0.3}], ids=str)

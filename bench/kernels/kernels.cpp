@@ -82,9 +82,9 @@ Table random_table(Index rows, Index cols, Index per_row, Context& context) {
 
 struct Problem {
   explicit Problem(const benchmark::State& arguments)
-      : table(random_table(arguments.range(0), arguments.range(1), arguments.range(3), context)),
-        width(padded(arguments.range(2))),
-        product_flops(2.0 * static_cast<double>(table.stored() * arguments.range(2))),
+      : table(random_table(arguments.range(1), arguments.range(2), arguments.range(0), context)),
+        width(padded(arguments.range(3))),
+        product_flops(2.0 * static_cast<double>(table.stored() * arguments.range(3))),
         state(Matrix::Random(table.cols(), width) + 1.5),
         block(Matrix::Random(kMostBlockRows, width + Pack::size)) {}
 
@@ -148,10 +148,11 @@ void update(benchmark::State& state) {
 }
 
 void shapes(benchmark::internal::Benchmark* run) {
-  run->ArgNames({"X", "Y", "K", "sparse"})->Unit(benchmark::kMicrosecond);
-  run->Args({64, 16, 16, 0})->Args({20000, 20, 64, 0})->Args({100000, 8, 32, 0})->Args({330, 330, 330, 0});
-  run->Args({4096, 256, 256, 0})->Args({20000, 1000, 64, 0});
-  run->Args({100000, 2000, 64, 20})->Args({20000, 40000, 32, 120});
+  // The zeros come first because GCC 12.2, with AVX-512, compiles the list {330, 330, 330, 0} as four 330s.
+  run->ArgNames({"sparse", "X", "Y", "K"})->Unit(benchmark::kMicrosecond);
+  run->Args({0, 64, 16, 16})->Args({0, 20000, 20, 64})->Args({0, 100000, 8, 32})->Args({0, 330, 330, 330});
+  run->Args({0, 4096, 256, 256})->Args({0, 20000, 1000, 64});
+  run->Args({20, 100000, 2000, 64})->Args({120, 20000, 40000, 32});
 }
 
 BENCHMARK(peak);
