@@ -207,7 +207,7 @@ class GaussianFrontier(Frontier):
         return self._at_rate(self.source.mutual_information / (self.threshold.value or 1))
 
     def transitions(
-        self, precision: float = 1e-4, *, threads: int | None = None, progress: Progress = None
+        self, precision: float | None = None, *, threads: int | None = None, progress: Progress = None
     ) -> tuple[Transition, ...]:
         """Each β = ρᵢ² at which Z gains a component, exactly. The counts are of components, not clusters."""
         squares = self.source.correlations**2
