@@ -69,6 +69,10 @@ Matrix to_state(const Table& table, const Array<double>& state) {
   return Eigen::Map<const Matrix>(state.data(), state.shape(0), state.shape(1));
 }
 
+SolveOptions to_options(const py::tuple& search) {
+  return {search[0].cast<Index>(), search[1].cast<double>(), search[2].cast<Index>(), search[3].cast<std::uint64_t>()};
+}
+
 py::dict to_dict(const Information& information) {
   py::dict result;
   result["rate"] = information.rate;

@@ -6,6 +6,7 @@
 
 #include <optional>
 
+#include "betastar/cluster_search.hpp"
 #include "betastar/point.hpp"
 
 namespace betastar::bindings {
@@ -53,6 +54,9 @@ py::array to_array(const std::vector<std::int32_t>& vector);
 
 // A state q(y,z) for this table.
 Matrix to_state(const Table& table, const Array<double>& state);
+
+// From the tuple (clusters, tolerance, most updates, seed).
+SolveOptions to_options(const py::tuple& search);
 
 py::dict to_dict(const Information& information);
 py::dict to_dict(Point point);

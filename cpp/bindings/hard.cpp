@@ -11,8 +11,7 @@ using hard::GeneralSolver;
 template <class Job>
 auto with_solver(const Table& table, double alpha, const py::tuple& search, Index starts, const py::tuple& settings,
                  const Job& job) {
-  const SolveOptions options{search[0].cast<Index>(), search[1].cast<double>(), search[2].cast<Index>(),
-                             search[3].cast<std::uint64_t>()};
+  const SolveOptions options = to_options(search);
   return run(settings, [&](Context& context) {
     GeneralSolver solver(table, alpha, options, starts, context);
     return job(solver);

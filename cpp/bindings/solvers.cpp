@@ -23,11 +23,11 @@ py::dict threshold(const Table& table, int method, double tolerance, Index most_
   return threshold_dict(run(settings, [&](Context& context) { return find_threshold(table, options, context); }));
 }
 
-// Calls job(solver) without the GIL. `search` is (clusters, tolerance, most updates, seed).
+// Calls job(solver) without the GIL.
 template <class Job>
 auto with_solver(const Table& table, bool alone, const py::tuple& search, const py::tuple& settings, const Job& job) {
-  const SolveOptions options{search[0].cast<Index>(), search[1].cast<double>(), search[2].cast<Index>(),
-                             search[3].cast<std::uint64_t>(), alone};
+  SolveOptions options = to_options(search);
+  options.alone = alone;
   return run(settings, [&](Context& context) {
     Solver solver(table, options, context);
     return job(solver);

@@ -30,7 +30,8 @@ class Solution(Result):
     """An encoder q(z|x) for the joint `source`. Information is in bits, and the arrays are computed when first read.
 
     `gap` is how far the optimum with any number of clusters may lie above `objective`. It is proved if `certified`,
-    and otherwise an estimate from a search. `status` is one of:
+    and otherwise an estimate from a search. With `alpha` below 1 it is to the optimum within the limit on clusters.
+    `status` is one of:
 
     - `"optimal"`: nothing found improves the objective by more than the tolerance.
     - `"cluster_limit"`: the best found with the `clusters` asked for; more would do better.

@@ -82,7 +82,15 @@ void Clusters::take_logs(Context& context) {
 void Clusters::weigh_row(const MatrixView& matrix, Index row, double scale, double total, double beta,
                          const double* signs, double* gains) const {
   const auto cells = [&](const auto& visit) {
-    matrix.for_row(row, [&](Index y, double value) { visit(y, scale * value); });
+    if (!matrix.sparse()) return matrix.for_row(row, [&](Index y, double value) { visit(y, scale * value); });
+    // A sparse row's columns are scattered beyond the cache, so each is fetched a few cells ahead.
+    constexpr Index kAhead = 6;
+    const Index end = matrix.starts[row + 1];
+    for (Index cell = matrix.starts[row]; cell < end; ++cell) {
+      const double* ahead = &cells_(matrix.columns[std::min(cell + kAhead, end - 1)], 0);
+      for (Index i = 0; i < 2 * width_; i += 8) Eigen::internal::prefetch(ahead + i);
+      visit(matrix.columns[cell], scale * matrix.values[cell]);
+    }
   };
   weigh(cells, total, beta, signs, gains);
 }

@@ -63,7 +63,7 @@ Partition PartitionSearch::scatter(Index slots) {
 // The partition from which the first start merges down, whatever the goal.
 const Labels& PartitionSearch::finest() {
   if (finest_.empty()) {
-    const Index wanted = options_.clusters > 0 ? limit_ + std::min(limit_ / 2 + 4, budget_) : budget_;
+    const Index wanted = options_.clusters > 0 ? 8 * ceil_div(limit_ + std::min(limit_ / 2 + 2, budget_), 8) : budget_;
     Partition partition = scatter(table_.rows() <= budget_ ? table_.rows() : std::min(wanted, table_.rows()));
     spent_ += partition.spent();
     finest_ = partition.labels();
@@ -112,7 +112,7 @@ Point PartitionSearch::solve(const Goal& goal, std::span<const Point> from) {
   };
   const auto restart = [&](Labels labels) {
     const Index slots = compact(labels);
-    if (slots > 2 * std::max(budget_, limit_) + 4) return;
+    if (slots > 2 * std::max(budget_, limit_) + 16) return;
     if (slots <= limit_) consider(settle(labels, goal, rough_));
     consider(coarsen(Partition(table_, std::move(labels), slots, context_), goal));
   };
@@ -122,10 +122,12 @@ Point PartitionSearch::solve(const Goal& goal, std::span<const Point> from) {
   Labels fine = finest();
   const Index fine_count = compact(fine);
   consider(coarsen(Partition(table_, std::move(fine), fine_count, context_), goal));
-  for (Index start = 1; (starts_ > 0 ? start < starts_ : start < kMostStarts && spent_ < kEffort) && !ran_out();
-       ++start) {
+  const bool clustering = goal.beta == 0 && !goal.fenced();
+  const Index least_starts = starts_ > 0 ? starts_ : clustering ? 2 : 1;
+  for (Index start = 1; !ran_out(); ++start) {
+    if (start >= least_starts && (starts_ > 0 || start >= kMostStarts || spent_ >= kEffort)) break;
     if (starts_ > 0) context_.set_progress(static_cast<double>(start) / static_cast<double>(starts_ + 1));
-    const Index count = goal.beta == 0 && !goal.fenced() ? limit_ : best.clusters();
+    const Index count = clustering ? limit_ : best.clusters();
     consider(coarsen_near(count, scatter(std::min(count + 1 + random_.below(count / 2 + 4), table_.rows())), goal));
   }
   spent_ = 0;
