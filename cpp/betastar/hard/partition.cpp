@@ -292,7 +292,8 @@ void Partition::split(std::span<const Index> clusters, Index first_slot, double 
   std::vector<Index> seeds(slots_, -1);
   for (const Index x : rows) {
     const double weight = table_.p_x[x] * (by_mass ? 1 : table_.row_information[x]);
-    if ((totals[labels_[x]] += weight) * random.uniform() <= weight) seeds[labels_[x]] = x;
+    totals[labels_[x]] += weight;
+    if (totals[labels_[x]] * random.uniform() <= weight) seeds[labels_[x]] = x;
   }
   for (const Index z : clusters) {
     if (seeds[z] >= 0) commit(seeds[z], twin[z], price(seeds[z], twin[z]));

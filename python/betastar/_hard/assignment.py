@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays import Csr, Matrix, as_matrix, frame_labels, row_sums
+from .._arrays import Csr, Matrix, as_matrix, cells_of, frame_labels, row_sums
 from .._checks import require_memory
 from .._encodings import Partition, Softmax
 from .._native import core
@@ -48,7 +48,8 @@ def _known_columns(rows: Any, solution: Solution) -> Matrix:
     if matrix.shape[1] != source.shape[1]:
         raise ValueError(f"rows has {matrix.shape[1]} columns, but the table has {source.shape[1]}")
     with np.errstate(over="ignore", invalid="ignore"):
-        negative = row_sums(matrix._replace(values=matrix.values < 0) if isinstance(matrix, Csr) else matrix < 0)
+        below: Any = cells_of(matrix) < 0
+        negative = row_sums(matrix._replace(values=below) if isinstance(matrix, Csr) else below)
         bad = np.flatnonzero((negative > 0) | ~np.isfinite(row_sums(matrix)))
     if len(bad):
         raise ValueError(f"row {bad[0]} of rows has a cell that is negative, NaN or infinite")
