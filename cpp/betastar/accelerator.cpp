@@ -12,7 +12,7 @@ namespace {
 constexpr double kMostSlopeLeft = 0.8;
 // How far the newest pair may stretch the plain step.
 constexpr double kCoupledStretch = 5;
-constexpr double kIndependentStretch = 20;
+constexpr double kIndependentStretch = 200;
 constexpr Index kLongestMemory = 24;
 constexpr Index kRowsAtOnce = 4;
 constexpr double kRefusalsBeforePlain = 2;

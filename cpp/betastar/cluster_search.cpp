@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cmath>
+#include <optional>
 
 #include "betastar/starts.hpp"
 #include "betastar/state.hpp"
@@ -35,12 +36,13 @@ Mixture join(const Mixture& first, const Mixture& second) {
   return {join_columns(first.roots, second.roots), join_columns(first.log_weights, second.log_weights)};
 }
 
-Mixture with_news(const Mixture& mixture, const std::vector<Peak>& news, Range which) {
+Mixture with_news(const Mixture& mixture, const std::vector<Peak>& news, Range which, bool boldly = false) {
+  const double even_share = -std::log(mixture.size() + which.size());
   Mixture added{Matrix(mixture.roots.rows(), which.size()), RowVector(which.size())};
   for (Index k = 0; k < which.size(); ++k) {
     const Peak& peak = news[which.begin + k];
     added.roots.col(k) = peak.root;
-    added.log_weights[k] = std::clamp(peak.log_weight, -700.0, -std::log(mixture.size() + which.size()));
+    added.log_weights[k] = boldly ? even_share : std::clamp(peak.log_weight, -700.0, even_share);
   }
   return join(mixture, added);
 }
@@ -142,6 +144,7 @@ ClusterSearch::Outcome ClusterSearch::grow(Mixture mixture, double beta) {
   double searched_at = -kInfinity;  // the bound at the last full search
   bool exhausted = false;           // the last search found no news
   Index added = 0;
+  std::optional<Outcome> fallback;  // the best so far, once bolder steps are being tried
   for (Index fruitless = 0;;) {
     const bool careful = meticulous(mixture.size());
     const bool full = mixture.size() >= limit_ && !exhausted;
@@ -172,7 +175,11 @@ ClusterSearch::Outcome ClusterSearch::grow(Mixture mixture, double beta) {
     // News that has been tried and gained nothing is no longer news.
     if (!now.capped && fruitless > (careful ? 4 : incomplete_ ? 1 : 0)) news.clear();
     exhausted = news.empty();
-    if (exhausted && gain <= final_gain && share == 0 && !spent()) return now;
+    if (exhausted && gain <= final_gain && share == 0 && !spent()) {
+      if (!fallback || fallback->refined.bound <= now.refined.bound + final_gain) return now;
+      fallback->prices.news.clear();
+      return *std::move(fallback);
+    }
     if (now.capped && !growing && (share > 0 || gain <= final_gain)) return now;
     if (spent()) {
       now.refined.settled = false;
@@ -184,7 +191,9 @@ ClusterSearch::Outcome ClusterSearch::grow(Mixture mixture, double beta) {
     for (Index k = 0; k < added; ++k) promised += news[k].value * std::exp(std::min(news[k].log_weight, 0.0));
     growing = risen && promised > kGrowingGain * tolerance_;
     gain = growing ? promised / 100 : final_gain;
-    mixture = with_news(now.refined.mixture, news, {0, added});
+    // Where the objective is all but flat, a new cluster gains only at a weight that it would take for ever to reach.
+    mixture = with_news(now.refined.mixture, news, {0, added}, fruitless > 0);
+    if (fruitless > 0 && now.refined.bound >= best_bound) fallback = std::move(now);
   }
 }
 

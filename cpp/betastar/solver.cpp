@@ -9,8 +9,6 @@
 namespace betastar {
 namespace {
 
-// Below this the softmax is an argmax, and its logits would only lose precision.
-constexpr double kSmallestBeta = 1e-10;
 // beta* is known to about this share of itself, so a beta this near may tie with it.
 constexpr double kTieWidth = 1e-9;
 
@@ -58,6 +56,9 @@ bool Solver::starts_sharp() const {
   return table().rows() <= std::min(cluster_budget(table()), std::max<Index>(64, 2 * table().cols()));
 }
 
+// Below this the softmax is an argmax, and its logits would only lose precision.
+double Solver::soft_beta(double beta) const { return std::max({beta, 1e-10 * threshold_.value, 1e-290}); }
+
 Point Solver::measure(Matrix state, double beta) {
   Point point;
   point.soft = {std::move(state), {beta}};
@@ -101,9 +102,10 @@ Point Solver::choose(double beta, const Matrix* from, double& proved_optimum) {
   Point point = search(beta, from, proved_optimum);
   if (divisible && point.objective(beta) < tolerance()) {
     // So near beta* that the search cannot see the gain, the witness shows the way. The answer must be informative.
-    Point faint = barely_informative(beta);
-    const Refined grown = search_.polish(Mixture::of_state(faint.soft.state), beta);
-    if (grown.bound > std::max(faint.objective(beta), 0.0) + 1e-14) faint = measure(grown.mixture.state(), beta);
+    Point faint = barely_informative(soft_beta(beta));
+    const Refined grown = search_.polish(Mixture::of_state(faint.soft.state), soft_beta(beta));
+    if (grown.bound > std::max(faint.objective(beta), 0.0) + 1e-14)
+      faint = measure(grown.mixture.state(), soft_beta(beta));
     if (point.clusters() == 1 || point.objective(beta) < faint.objective(beta)) {
       point.soft = std::move(faint.soft);
       point.information = faint.information;
@@ -123,7 +125,7 @@ Point Solver::choose(double beta, const Matrix* from, double& proved_optimum) {
 }
 
 Point Solver::search(double beta, const Matrix* from, double& proved_optimum) {
-  const double searched_beta = std::max(beta, kSmallestBeta * threshold_.value);
+  const double searched_beta = soft_beta(beta);
   const auto cold = [&] {
     return state_of(table(), starts_sharp() ? sufficient_point(table()) : trivial_point(table()));
   };

@@ -38,6 +38,7 @@ class Solver {
  private:
   Solver(const Table& table, const SolveOptions& options, Threshold threshold, Context& context);
 
+  double soft_beta(double beta) const;
   Point choose(double beta, const Matrix* from, double& proved_optimum);
   Point search(double beta, const Matrix* from, double& proved_optimum);
   std::optional<Point> tie_at_threshold(double beta);

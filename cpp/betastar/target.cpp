@@ -82,6 +82,8 @@ class TargetSearch {
     Bracket bracket{-reach, miss(-reach), reach, miss(reach)};
     if (bracket.at_low <= 0 || bracket.at_high > 0) return std::nullopt;
     bracket = brent(miss, bracket, 1e-12 * reach);
+    // At a tiny beta, rounding makes the rate jump.
+    if (bracket.at_low - bracket.at_high > 1e-8 && bracket.at_high < 0) return std::nullopt;
     return sharpened(target_ == Target::kRate && bracket.at_high < 0 ? bracket.low : bracket.high);
   }
 

@@ -191,7 +191,9 @@ class Climber {
       best.distance = near.distance[k];
       best.lead = best.value - (*plan_.known_values)[near.index[k]];
       const double reach = best.distance / plan_.beta;
-      if (reach < kSameAsKnown) lanes_[k].live = lanes_[k].reported = false;
+      // A peak this near gains about the square of its distance.
+      if (reach < std::min(kSameAsKnown, 2 * std::sqrt(plan_.tolerance / plan_.beta)))
+        lanes_[k].live = lanes_[k].reported = false;
       if (reach < kNearKnown && -best.lead > plan_.caution * best.distance * reach) lanes_[k].live = false;
     }
   }
