@@ -71,10 +71,14 @@ int openmp_threads() {
 }
 
 #ifdef BETASTAR_HAS_MXCSR
-FlushDenormals::FlushDenormals() : saved_mode_(_mm_getcsr()) { _mm_setcsr(saved_mode_ | _MM_FLUSH_ZERO_ON); }
+FlushDenormals::FlushDenormals(bool flush) : saved_mode_(_mm_getcsr()) {
+  _MM_SET_FLUSH_ZERO_MODE(flush ? _MM_FLUSH_ZERO_ON : _MM_FLUSH_ZERO_OFF);
+}
+bool FlushDenormals::was_flushing() const { return (saved_mode_ & _MM_FLUSH_ZERO_MASK) != 0; }
 FlushDenormals::~FlushDenormals() { _mm_setcsr(saved_mode_); }
 #else
-FlushDenormals::FlushDenormals() = default;
+FlushDenormals::FlushDenormals(bool) {}
+bool FlushDenormals::was_flushing() const { return saved_mode_ != 0; }
 FlushDenormals::~FlushDenormals() = default;
 #endif
 
@@ -100,6 +104,8 @@ void Context::run_threaded(Index tasks, FunctionRef<void(Index, int)> task) {
   Index own_tasks = 0;
   double own_seconds = 0;
   const double begin = elapsed();
+  // New threads inherit this mode for good, and other libraries may share them.
+  const FlushDenormals callers_mode(flush_.was_flushing());
 
   // A loop rather than a bare region, so every worker's first task runs even if OpenMP grants fewer threads.
 #pragma omp parallel for num_threads(team) schedule(static, 1)
@@ -165,6 +171,7 @@ void Context::parallel_jobs(Index jobs, FunctionRef<void(Index, Context&)> job) 
 void Context::checkpoint() {
   unpolled_work_ = 0;
   if (!poll_ || elapsed() < next_poll_) return;
+  const FlushDenormals callers_mode(flush_.was_flushing());
   poll_(progress_);
   next_poll_ = elapsed() + kPollSeconds;
 }

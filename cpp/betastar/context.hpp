@@ -12,13 +12,15 @@ namespace betastar {
 // The number of threads that OpenMP would use now; it follows OMP_NUM_THREADS and threadpoolctl.
 int openmp_threads();
 
-// Flushes denormals to zero on this thread, and restores the caller's mode afterwards.
+// Sets whether this thread flushes denormals to zero, and restores its mode afterwards.
 class FlushDenormals {
  public:
-  FlushDenormals();
+  explicit FlushDenormals(bool flush = true);
   ~FlushDenormals();
   FlushDenormals(const FlushDenormals&) = delete;
   FlushDenormals& operator=(const FlushDenormals&) = delete;
+
+  bool was_flushing() const;
 
  private:
   unsigned int saved_mode_ = 0;
