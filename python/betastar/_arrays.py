@@ -99,6 +99,9 @@ def _as_csr(matrix: Any, name: str) -> Csr:
         # SciPy's own routines trust the index arrays. The check can rebind attributes, so it gets a shallow copy.
         matrix = _shallow_copy(matrix)
         try:
+            # SciPy skips this where the last pointer says that there are no entries.
+            if (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+                raise ValueError("its index pointers decrease")
             matrix.check_format(full_check=True)
         except ValueError as error:
             raise ValueError(f"{name} is a malformed sparse matrix: {error}") from None
