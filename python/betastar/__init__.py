@@ -9,6 +9,7 @@ from ._gaussian import Gaussian
 from ._hard.clustering import agglomerate, cluster
 from ._joint import Joint
 from ._layers import Layers, layers
+from ._many import map_tables
 from ._runtime import config, show_config
 from ._score import Score
 from ._solution import Solution
@@ -42,6 +43,7 @@ __all__ = [
     "held_out_frontier",
     "layers",
     "load",
+    "map_tables",
     "read_records",
     "read_table",
     "show_config",

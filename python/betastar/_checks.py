@@ -5,9 +5,10 @@ from __future__ import annotations
 import importlib
 import math
 import numbers
-import os
 from types import ModuleType
 from typing import Any
+
+from ._limits import memory_room
 
 LN2 = math.log(2)
 
@@ -55,12 +56,16 @@ def seed_number(seed: Any) -> int:
 
 
 def require_memory(size: int, purpose: str) -> None:
-    """Refuse at once a request for more bytes than the machine has, rather than be killed part of the way through."""
-    if size < 2**28 or not hasattr(os, "sysconf"):
+    """Refuse at once a request for more bytes than the process can get, rather than be killed part of the way."""
+    if size < 2**25:
         return
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if size > installed:
-        raise MemoryError(f"{purpose} needs {size / 2**30:.1f} GiB, and this machine has {installed / 2**30:.1f} GiB")
+    room, limit = memory_room()
+    if size > room:
+        raise MemoryError(f"{purpose} needs {_readable(size)}, and {limit} leaves {_readable(max(room, 0))}")
+
+
+def _readable(size: float) -> str:
+    return f"{size / 2**30:.1f} GiB" if size >= 2**30 else f"{size / 2**20:.0f} MiB"
 
 
 def optional_import(module: str, extra: str, purpose: str) -> ModuleType:

@@ -97,9 +97,7 @@ class GeneralThreshold(TypedDict):
     witness: Point
     converged: bool
 
-def general_threshold(
-    table: Table, alpha: float, search: _Search, starts: int, run: _Run, /
-) -> GeneralThreshold: ...
+def general_threshold(table: Table, alpha: float, search: _Search, starts: int, run: _Run, /) -> GeneralThreshold: ...
 def general_solve(
     table: Table, alpha: float, beta: float, start: NDArray[Any] | None, search: _Search, starts: int, run: _Run, /
 ) -> Point: ...

@@ -292,7 +292,7 @@ def frontier(
 
         solvers.refuse_options(clusters=clusters is not None, alpha=alpha < 1)
         return solvers.frontier(joint, grid, resolution)
-    joint = as_joint(joint)
+    joint = as_joint(joint, threads)
     search = Search.checked(joint, clusters, tol, max_iter, seed)
     if betas is None:
         share = _FINE if len(joint._table.values) <= _SMALL_TABLE else _COARSE

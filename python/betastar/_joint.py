@@ -13,7 +13,7 @@ from ._arrays import Csr, Floats, Labels, Matrix, as_floats, as_matrix, frame_la
 from ._checks import LN2, require_memory
 from ._counting import Bins, Counts, Missing, add_counts, count_pairs, tabulate, window_pairs
 from ._native import core
-from ._runtime import default_run
+from ._runtime import call_with_threads, default_run
 from ._windows import ORDER_LOST, Windows
 
 _ROW_SUM_SLACK = 1e-3
@@ -304,8 +304,8 @@ class Joint:
         return distribution[table.row_class] * (table.row_mass / table.p_x[table.row_class])
 
 
-def as_joint(joint: Any) -> Joint:
-    return joint if isinstance(joint, Joint) else Joint(joint)
+def as_joint(joint: Any, threads: int | None = None) -> Joint:
+    return joint if isinstance(joint, Joint) else call_with_threads(lambda: Joint(joint), threads)
 
 
 def _checked_labels(given: Labels | None, own: Labels | None, count: int, variable: str) -> Labels:

@@ -152,7 +152,7 @@ def layers(
     limits: list[Any] = list(clusters) if isinstance(clusters, Sequence | np.ndarray) else [clusters] * len(grid)
     if len(limits) != len(grid):
         raise ValueError(f"clusters has {len(limits)} limits, but betas has {len(grid)} layers")
-    source = joint if isinstance(joint, Gaussian) else as_joint(joint)
+    source = joint if isinstance(joint, Gaussian) else as_joint(joint, threads)
     shared: dict[str, Any] = {"seed": seed, "threads": threads, "progress": progress}
     solutions: list[Solution] = []
     for beta, limit in zip(grid, limits, strict=True):

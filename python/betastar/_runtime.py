@@ -2,55 +2,74 @@
 
 from __future__ import annotations
 
-import functools
 import importlib.util
 import math
 import os
 import sys
+import threading
 from collections.abc import Callable
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 from ._checks import optional_import, positive_number, whole_number
+from ._limits import startable_threads, usable_cpus
 from ._native import VARIANT, available_variants, core
 
 Progress = bool | Callable[[float], None] | None
 RunSettings = tuple[int, Callable[[float], None] | None, float]
+_Result = TypeVar("_Result")
 
 _MOST_THREADS = 256
 _BAR_DELAY = 1.0  # seconds
 
 
-@functools.cache
-def _container_cpus() -> int:
-    """The CPU quota of a Linux container, rounded up; OpenMP does not read it."""
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            fields = []
-            for name in files:
-                with open(f"/sys/fs/cgroup/{name}", encoding="ascii") as file:
-                    fields += file.read().split()
-            quota, period = map(int, fields)
-        except (OSError, ValueError):
-            continue
-        if quota > 0:
-            return math.ceil(quota / period)
-    return _MOST_THREADS
+_default_threads: ContextVar[int | None] = ContextVar("default_threads", default=None)
+# Set inside one of many tasks. Only the main thread hears Ctrl-C, and it tells the others through this event.
+_task_abandoned: ContextVar[threading.Event | None] = ContextVar("task_abandoned", default=None)
 
 
 def thread_count(threads: int | None = None) -> int:
     """The argument, else OMP_NUM_THREADS or threadpoolctl's limit, else what affinity and the container allow."""
-    if threads is not None:
-        return min(whole_number(threads, "threads", 1), _MOST_THREADS)
-    count = min(core.openmp_threads(), _MOST_THREADS)
-    if count == 1 or "OMP_NUM_THREADS" in os.environ:
-        return count
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else count
-    return min(count, allowed, _container_cpus())
+    count = _default_threads.get() if threads is None else whole_number(threads, "threads", 1)
+    return startable_threads(min(count or _threads_of_process(), _MOST_THREADS))
 
 
-def default_run() -> RunSettings:
-    """The settings for a short call that has no options of its own."""
-    return thread_count(), None, math.inf
+def _threads_of_process() -> int:
+    count = core.openmp_threads()
+    if count == 1:
+        return 1
+    # OpenMP reads the variable only when it is loaded.
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(min(count, (asked.isdecimal() and int(asked)) or usable_cpus()))
+
+
+def default_run(threads: int | None = None) -> RunSettings:
+    """The settings for a call that has no progress bar or time limit."""
+    return thread_count(threads), _stop_if_abandoned if _task_abandoned.get() else None, math.inf
+
+
+def call_with_threads(function: Callable[[], _Result], threads: int | None) -> _Result:
+    """Call `function` with this default for the native calls that it makes."""
+    token = _default_threads.set(_default_threads.get() if threads is None else thread_count(threads))
+    try:
+        return function()
+    finally:
+        _default_threads.reset(token)
+
+
+def run_as_task(task: Callable[[], _Result], threads: int, abandoned: threading.Event | None = None) -> _Result:
+    """Call one of many tasks. Its native calls default to `threads` and no bar, and stop once it is `abandoned`."""
+    token = _task_abandoned.set(abandoned or _task_abandoned.get() or threading.Event())
+    try:
+        return call_with_threads(task, threads)
+    finally:
+        _task_abandoned.reset(token)
+
+
+def _stop_if_abandoned(_: float) -> None:
+    abandoned = _task_abandoned.get()
+    if abandoned is not None and abandoned.is_set():
+        raise KeyboardInterrupt
 
 
 class Run:
@@ -71,14 +90,18 @@ class Run:
 
     def __enter__(self) -> RunSettings:
         threads, limit = self._settings
-        return threads, self._progress if callable(self._progress) else self.report, limit
+        return threads, self.report, limit
 
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
             self._bar.close()
 
     def report(self, done: float) -> None:
-        if self._progress is None:
+        _stop_if_abandoned(done)
+        if callable(self._progress):
+            self._progress(done)
+            return
+        if self._progress is None and _task_abandoned.get() is None:
             watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
             self._progress = watched and importlib.util.find_spec("tqdm") is not None
         if not self._progress:

@@ -91,7 +91,7 @@ def solve(
         warn_if_tishby(amount)
 
     alpha = alpha_number(alpha)
-    joint = joint if isinstance(joint, Gaussian) else as_joint(joint)
+    joint = joint if isinstance(joint, Gaussian) else as_joint(joint, threads)
     if goal == "relevance" and amount > joint.mutual_information * (1 + 1e-12) + 1e-14:
         raise ValueError(
             f"a relevance of {amount:.12g} bits is beyond the maximum, I(X;Y) = {joint.mutual_information:.12g} bits"
@@ -146,7 +146,7 @@ def blahut_arimoto(
     warn_if_tishby(beta)
     alpha = alpha_number(alpha)
     iterations = whole_number(iterations, "iterations", 0)
-    joint = as_joint(joint)
+    joint = as_joint(joint, threads)
     with Run("Blahut-Arimoto", threads, progress, time_limit) as run:
         if iterations == 0:
             return _as_given(init, joint, beta, alpha, run)

@@ -141,7 +141,7 @@ def beta_star(
 
         refuse_options(alpha=alpha < 1)
         return GaussianThreshold.of(joint, method)
-    joint = as_joint(joint)
+    joint = as_joint(joint, threads)
     with Run("β*", threads, progress, time_limit) as run:
         if alpha < 1:
             from ._hard import general

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import warnings
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from .._joint import Joint
 from .._native import core
 from .._parallel import run_tasks
 from .._result import Result
-from .._runtime import Progress, thread_count
+from .._runtime import Progress, default_run
 from .._solution import Solution, solution_from_native
 from .._solve import DEFAULT_MAX_ITER, Search, warn_if_tishby
 from .inputs import read
@@ -120,7 +119,7 @@ def held_out_frontier(
             f"{folds} folds need as many {'blocks' if sample.blocks else 'samples'}, but there are {units}"
         )
     search = Search.checked(joint, clusters, max(_TOLERANCE * joint.mutual_information, 1e-9), DEFAULT_MAX_ITER, seed)
-    run = thread_count(threads), None, math.inf
+    run = default_run(threads)
     beta_star = core.threshold(joint._table, 0, 1e-10, 2000, 0, False, False, 0, run)["value"]
     knee = joint.mutual_information / joint.sufficient_entropy if joint.sufficient_entropy else 0.0
     if betas is None:
@@ -149,7 +148,7 @@ def _score_fold(sample: Sample, folds: int, fold: int, betas: Floats, search: Se
     if not training.size:
         return np.zeros((len(betas), 5))
     joint = Joint(training.matrix())
-    points = core.frontier(joint._table, betas.copy(), 0.0, search, (1, None, math.inf))[1]
+    points = core.frontier(joint._table, betas.copy(), 0.0, search, default_run())[1]
     outcome = []
     for point in sorted(points, key=lambda point: -point["beta"]):
         solution = solution_from_native(point, joint)

@@ -14,7 +14,7 @@ from .._checks import seed_number, whole_number
 from .._native import core
 from .._parallel import run_tasks
 from .._result import Result
-from .._runtime import Progress, thread_count
+from .._runtime import Progress, default_run
 from .bounds import FOLDS, ceiling, cross_validate, weigh
 from .dependence import PermutationTest
 from .inputs import read
@@ -97,7 +97,7 @@ def estimate_beta_star(
         # A variable that never varied says nothing about what happens when it does.
         return Estimate(0.0, 0.0, 1.0, 0.0, 1.0, confidence, sample.size, 0, 0, len(sample.blocks))
 
-    found = core.threshold(joint._table, 0, 1e-10, 2000, 0, False, False, 0, (thread_count(threads), None, math.inf))
+    found = core.threshold(joint._table, 0, 1e-10, 2000, 0, False, False, 0, default_run(threads))
     plug_in = found["value"]
     # So many contrary samples could be due, and yet none be seen.
     contrary = -math.log((1 - confidence) / 4)

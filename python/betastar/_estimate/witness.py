@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from .._arrays import Floats, as_matrix
 from .._native import core
+from .._runtime import default_run
 from .sample import Integers, Sample, log_or_zero, quotient
 
-_ONE_THREAD = (1, None, math.inf)
 _POWER_STEPS = 20
 _SMALL_TILT = 1e-3
 _ROW_DOUBT = 3  # samples that a row must outweigh before it looks sharp
@@ -88,8 +87,8 @@ class Witness(NamedTuple):
 
 def best_tilt(sample: Sample) -> Floats:
     """The sample's own witness for β*, from a short search."""
-    table = core.build_table(as_matrix(sample.matrix(), "the sample"), None, print, _ONE_THREAD)[0]
-    found = core.threshold(table, 0, 1e-4, 60, 16, False, False, 0, _ONE_THREAD)
+    table = core.build_table(as_matrix(sample.matrix(), "the sample"), None, print, default_run())[0]
+    found = core.threshold(table, 0, 1e-4, 60, 16, False, False, 0, default_run())
     return (found["witness"] / table.p_x - 1)[table.row_class] * (table.row_class >= 0)
 
 

@@ -43,7 +43,7 @@ def cluster(
     >>> found.labels.tolist(), found.predict([[1, 5]]).tolist(), found.certified
     ([0, 0, 1, 1], [1], True)
     """
-    joint = _with_prior(joint, prior)
+    joint = _with_prior(joint, prior, threads)
     search = Search.checked(joint, whole_number(clusters, "clusters", 1), tol, max_iter, seed)
     count = 0 if starts is None else whole_number(starts, "starts", 1)
     with Run("cluster", threads, progress, time_limit) as run:
@@ -61,7 +61,7 @@ def agglomerate(joint: Any, *, prior: Prior = "table", threads: int | None = Non
     >>> agglomerate([[9, 1], [8, 2], [1, 9]]).round(3).tolist()
     [[0.0, 1.0, 0.01, 2.0], [2.0, 3.0, 0.418, 3.0]]
     """
-    joint = _with_prior(joint, prior)
+    joint = _with_prior(joint, prior, threads)
     if joint.shape[0] < 2:
         raise ValueError("a linkage needs at least two rows, but the table has one")
     if len(joint._table.p_x) > _MOST_AGGLOMERATED_ROWS:
@@ -75,10 +75,10 @@ def agglomerate(joint: Any, *, prior: Prior = "table", threads: int | None = Non
     return linkage
 
 
-def _with_prior(joint: Any, prior: Prior) -> Joint:
+def _with_prior(joint: Any, prior: Prior, threads: int | None) -> Joint:
     if not isinstance(prior, str) or prior not in ("table", "uniform"):
         raise ValueError(f"prior must be 'table' or 'uniform', not {prior!r}; Joint.from_channel takes any other p(x)")
-    given = as_joint(joint)
+    given = as_joint(joint, threads)
     if prior == "table":
         return given
     state = given.__getstate__()

@@ -1,0 +1,103 @@
+"""Many tables on threads, processes and a cluster."""
+
+import multiprocessing
+import os
+import warnings
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pytest
+
+import betastar as bs
+from comparison import assert_same
+
+TABLES = [np.random.default_rng(seed).integers(1, 50, size=(6, 4)) for seed in range(12)]
+BAD = [[1, -1], [1, 1]]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("function", [bs.beta_star, bs.frontier, partial(bs.solve, beta=0.05)])
+def test_results_are_those_of_a_loop(function, threads):
+    assert_same(bs.map_tables(function, iter(TABLES), threads=threads), [function(table) for table in TABLES])
+
+
+def test_names_are_kept_and_a_stack_is_many_tables():
+    assert_same(bs.map_tables(bs.beta_star, {"only": TABLES[0]}), {"only": bs.beta_star(TABLES[0])})
+    assert_same(bs.map_tables(bs.beta_star, np.stack(TABLES)), bs.map_tables(bs.beta_star, TABLES))
+    assert bs.map_tables(bs.beta_star, []) == []
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_bad_table_loses_no_other(threads):
+    with pytest.warns(RuntimeWarning, match=r"1 of 3 tables failed.*tables\['bad'\]: ValueError.*negative"):
+        found = bs.map_tables(bs.beta_star, {"a": TABLES[0], "bad": BAD, "b": TABLES[1]}, threads=threads)
+    assert isinstance(found.pop("bad"), ValueError)
+    assert_same(found, {"a": bs.beta_star(TABLES[0]), "b": bs.beta_star(TABLES[1])})
+
+
+@pytest.mark.skipif(not bs.config()["openmp"], reason="this build has no threads")
+def test_tables_that_run_side_by_side_get_one_thread_each():
+    def threads(_):
+        return bs.config()["threads"]
+
+    before = threads(None)
+    with ThreadPoolExecutor(1) as executor:
+        assert bs.map_tables(threads, ["a", "b"], executor=executor) == [1, 1]
+    assert bs.map_tables(threads, ["a", "b"], threads=5) == [1, 1]
+    assert bs.map_tables(threads, ["a"], threads=5) == [5]
+    assert threads(None) == before
+
+
+@pytest.mark.parametrize(("function", "tables"), [(TABLES, bs.beta_star), (bs.beta_star, TABLES[0]), (len, "a.csv")])
+def test_one_table_or_swapped_arguments_are_refused(function, tables):
+    with pytest.raises(TypeError, match="must be"):
+        bs.map_tables(function, tables)
+
+
+class EndsItsWorker:
+    def __reduce__(self):
+        return os._exit, (1,)
+
+
+def test_a_process_pool_that_breaks_keeps_what_it_had_finished():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        with pytest.warns(RuntimeWarning, match="1 of 2"):
+            unsendable, sent = bs.map_tables(bs.beta_star, [lambda: 0, TABLES[0]], executor=executor)
+        with pytest.warns(RuntimeWarning, match="1 of 2"):
+            finished, lost = bs.map_tables(bs.beta_star, [TABLES[0], EndsItsWorker()], executor=executor)
+    assert isinstance(unsendable, Exception)
+    assert isinstance(lost, BrokenExecutor)
+    assert_same([sent, finished], [bs.beta_star(TABLES[0])] * 2)
+
+
+def test_a_dask_cluster_that_loses_a_worker_gives_the_serial_results(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    tombstone = tmp_path / "killed"
+
+    def frontier_or_die(table):
+        import signal
+
+        if np.array_equal(table, TABLES[6]) and not tombstone.exists():
+            tombstone.write_text(str(os.getpid()))
+            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+        return bs.frontier(table)
+
+    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="distributed|dask|tornado")
+        with (
+            distributed.LocalCluster(n_workers=2, threads_per_worker=1, local_directory=tmp_path, **local) as cluster,
+            distributed.Client(cluster, set_as_default=False) as client,
+        ):
+            workers = client.run(os.getpid).values()
+            executor = client.get_executor()
+            with pytest.warns(RuntimeWarning, match="1 of 13 tables failed"):
+                *curves, error = bs.map_tables(frontier_or_die, [*TABLES, BAD], executor=executor)
+            estimate = bs.estimate_beta_star(TABLES[0], executor=executor)
+            parts = bs.map_tables(bs.Joint, TABLES, executor=executor)
+    assert int(tombstone.read_text()) in workers
+    assert isinstance(error, ValueError)
+    assert_same(curves, [bs.frontier(table) for table in TABLES])
+    assert_same(estimate, bs.estimate_beta_star(TABLES[0]))
+    assert sum(parts[1:], parts[0]).mutual_information == pytest.approx(bs.Joint(sum(TABLES)).mutual_information)
