@@ -16,6 +16,10 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL MSVC)
+  message(FATAL_ERROR "betastar uses GNU vector extensions, so on Windows it needs clang-cl: set CMAKE_ARGS=-TClangCL")
+endif()
+
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 find_package(OpenMP COMPONENTS CXX)
