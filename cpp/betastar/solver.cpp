@@ -12,14 +12,9 @@ namespace {
 // beta* is known to about this share of itself, so a beta this near may tie with it.
 constexpr double kTieWidth = 1e-9;
 
-constexpr Index kLargestPartitioned = 5000;  // stored cells
-
-Point best_partition(const Table& table, const SolveOptions& options, double beta, Context& context) {
-  const auto exact = table.rows() <= 10 ? hard::ExactSolver::create(table, options.clusters, context) : nullptr;
-  if (std::optional<hard::Labels> labels = exact ? exact->solve(beta) : std::nullopt)
-    return hard::hard_point(table, *std::move(labels));
-  return hard::PartitionSearch(table, options, 4, context).solve({beta}, {});
-}
+// In stored cells. A small table is partitioned afresh at each beta, a larger one once, and a huge one not at all.
+constexpr Index kSmallToPartition = 5000;
+constexpr Index kLargestToPartition = 5000000;
 
 SolveOptions reseeded(SolveOptions options, Index number) {
   options.seed += number;
@@ -131,13 +126,9 @@ Point Solver::search(double beta, const Matrix* from, double& proved_optimum) {
   };
   ClusterSearch::Outcome outcome =
       search_.run(from != nullptr ? Mixture::of_state(*from) : Mixture::of_state(cold()), searched_beta);
-  if (outcome.capped && options_.clusters > 1 && table().stored() <= kLargestPartitioned) {
-    // With few clusters the problem can be one of packing rows, which moving single rows solves better than updates do.
-    const Point packed = best_partition(table(), options_, beta, context());
-    if (packed.clusters() > 1) {
-      ClusterSearch::Outcome other = search_.grow(Mixture::of_state(state_of(table(), packed)), searched_beta);
-      if (other.finished() && other.refined.bound > outcome.refined.bound) outcome = std::move(other);
-    }
+  if (const Point* packed = outcome.capped ? partition_start(beta, outcome.refined.bound) : nullptr) {
+    ClusterSearch::Outcome other = search_.grow(Mixture::of_state(state_of(table(), *packed)), searched_beta);
+    if (other.finished() && other.refined.bound > outcome.refined.bound) outcome = std::move(other);
   }
   if (searched_beta == beta)
     proved_optimum = std::min(proved_optimum, outcome.refined.bound + outcome.prices.proved_gap);
@@ -149,6 +140,22 @@ Point Solver::search(double beta, const Matrix* from, double& proved_optimum) {
   // A search cut short has no estimate of its own; the proved bound stands in.
   if (!outcome.finished()) point.gap = kInfinity;
   return point;
+}
+
+// With few clusters the problem can be one of packing rows, which moving single rows solves better than updates do.
+// Returns a partition that may lead to more than `objective`, if there is one.
+const Point* Solver::partition_start(double beta, double objective) {
+  if (options_.clusters < 2 || table().stored() > kLargestToPartition) return nullptr;
+  if (table().stored() > kSmallToPartition) {
+    if (beta > threshold_.value / 5) return nullptr;
+    if (!partition_) partition_ = hard::PartitionSearch(table(), options_, 1, context()).solve({0}, {});
+    return partition_->objective(beta) > 0.9 * objective ? &*partition_ : nullptr;
+  }
+  const auto exact = table().rows() <= 10 ? hard::ExactSolver::create(table(), options_.clusters, context()) : nullptr;
+  std::optional<hard::Labels> labels = exact ? exact->solve(beta) : std::nullopt;
+  partition_ = labels ? hard::hard_point(table(), *std::move(labels))
+                      : hard::PartitionSearch(table(), options_, 4, context()).solve({beta}, {});
+  return partition_->clusters() > 1 ? &*partition_ : nullptr;
 }
 
 std::optional<Point> Solver::tie_at_threshold(double beta) {

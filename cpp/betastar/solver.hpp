@@ -41,6 +41,7 @@ class Solver {
   double soft_beta(double beta) const;
   Point choose(double beta, const Matrix* from, double& proved_optimum);
   Point search(double beta, const Matrix* from, double& proved_optimum);
+  const Point* partition_start(double beta, double objective);
   std::optional<Point> tie_at_threshold(double beta);
   Point barely_informative(double beta);
 
@@ -48,6 +49,7 @@ class Solver {
   Threshold threshold_;
   Iteration iteration_;
   ClusterSearch search_;
+  std::optional<Point> partition_;
 };
 
 }  // namespace betastar

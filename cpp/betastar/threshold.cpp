@@ -15,7 +15,7 @@ namespace {
 constexpr double kWorkForStarts = 2e7;
 constexpr double kWorkForPatience = 3e7;
 constexpr Index kCorrelations = 8;
-constexpr double kSameTest = 1e-7;
+constexpr double kSameTest = 1e-4;  // of the distance from rho^2
 // The witness for rho^2 is the largest tilt whose ratio is this close, so that a naive check does not drown in
 // rounding.
 constexpr double kTiltShortfall = 2e-9;
@@ -140,7 +140,7 @@ class Search {
     for (const Peak& peak : peaks_) held.add_root(peak.root, peak.ratio());
     hold(climb(sweep_, held.all(), plan));
     // A "no" needs the fresh starts too, unless they were just followed against a beta that is all but the same.
-    if (best_held() <= 0 && refuted_ - beta > kSameTest * beta) {
+    if (best_held() <= 0 && refuted_ - beta > kSameTest * (beta - correlation_sq_)) {
       for (Index batch = 0; batch < batches() && best_held() <= 0; ++batch) hold(climb(sweep_, fresh(batch), plan));
       if (best_held() <= 0) refuted_ = beta;
     }
