@@ -212,6 +212,8 @@ Mixture ClusterSearch::trade_for_splits(const Outcome& from, double beta, Index 
 // With the clusters all used, tries others in their place.
 void ClusterSearch::exchange(Outcome& best, double beta) {
   const double share = capped_share();
+  // Past the default budget, single rows are peeled off instead, which gains far more.
+  if (share > 0 && options_.clusters == 0) return;
   // A costly exchange that has just failed would fail again at a beta nearby.
   if (share > 0 && std::abs(std::log(beta / exchange_failed_at_)) < 0.4) return;
   const auto patience = static_cast<Index>(std::clamp(kCheapUpdate / update_cost(limit_), share > 0 ? 1.0 : 3.0, 24.0));

@@ -134,7 +134,7 @@ class Search {
       return best;
     };
     if (best_held() > 0) return best_held();
-    Climb plan = plan_to_beat(beta);
+    Climb plan = plan_to_beat(lower());
     plan.stop_above = beta;
     StartList held(sweep_.table());
     for (const Peak& peak : peaks_) held.add_root(peak.root, peak.ratio());
