@@ -40,6 +40,10 @@ if(NOT BETASTAR_VARIANTS)
 endif()
 set(flags_avx2 -march=x86-64-v3)
 set(flags_avx512 -march=x86-64-v4 -mprefer-vector-width=512)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+  # With wider moves, GCC 12.2 compiles the constant list {7, 7, 0, 0} as {7, 7, 7, 7}.
+  list(APPEND flags_avx512 -mstore-max=128 -mmove-max=128)
+endif()
 
 if(BETASTAR_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all")
