@@ -47,8 +47,6 @@ endif()
 
 if(BETASTAR_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all")
-  set(CMAKE_UNITY_BUILD ON)
-  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 endif()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/betastar/*.cpp)
@@ -78,9 +76,9 @@ foreach(variant IN LISTS BETASTAR_VARIANTS)
   target_link_libraries(_core_${variant} PRIVATE core_${variant})
 
   # Parse Eigen and pybind11 once for each variant. A compiler cache does better without this.
-  if(NOT CMAKE_CXX_COMPILER_LAUNCHER AND NOT BETASTAR_SANITIZE)
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
     target_precompile_headers(core_${variant} PRIVATE cpp/betastar/types.hpp <chrono> <functional> <numeric> <vector>)
-    set_target_properties(_core_${variant} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    target_precompile_headers(_core_${variant} PRIVATE cpp/bindings/convert.hpp)
   endif()
   install(TARGETS _core_${variant} DESTINATION betastar)
 endforeach()

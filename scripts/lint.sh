@@ -7,10 +7,6 @@ cd "$(dirname "$0")/.."
 PATH=$PWD/.venv/bin:$PATH
 package() { python -c "import importlib.util as u; print(u.find_spec('$1').submodule_search_locations[0])"; }
 
-# Most of clang-tidy's time goes on Eigen's templates, so it reads all the sources as one file.
-mkdir -p build
-find "$PWD"/{cpp,bench,tests} -name '*.cpp' | sort |
-  sed 's|.*|#include "&"  // NOLINT(bugprone-suspicious-include)|' > build/all_sources.cpp
 flags=(
   -std=c++20 -Wall -Wextra -DBETASTAR_MODULE=_core -DEIGEN_DONT_PARALLELIZE -I "$PWD/cpp"
   -isystem "$(package eigency)/eigen" -isystem "$(package pybind11)/include"
@@ -22,5 +18,6 @@ ruff check || status=1
 ruff format --check || status=1
 mypy || status=1
 find cpp bench tests -name '*.[ch]pp' -exec clang-format --dry-run --Werror {} + || status=1
-clang-tidy --quiet --header-filter="^$PWD/(cpp|bench|tests)/" build/all_sources.cpp -- "${flags[@]}" || status=1
+find cpp bench tests -name '*.cpp' -print0 |
+  xargs -0 -P 2 -I FILE clang-tidy --quiet --header-filter="^$PWD/(cpp|bench|tests)/" FILE -- "${flags[@]}" || status=1
 exit $status

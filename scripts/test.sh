@@ -6,6 +6,6 @@ unset PYTHONPATH
 
 bash scripts/setup.sh
 rm -rf dist
-.venv/bin/python -m build --quiet
+.venv/bin/python -m build
 .venv/bin/python -m pip install --quiet --no-deps --force-reinstall dist/*.whl
 .venv/bin/python -m pytest -q "$@"
