@@ -68,6 +68,7 @@ def test_an_independent_table_gives_strict_json_and_text(run, tmp_path, command)
         ("--rate 0.5", {"rate": 0.5}),
         ("--relevance 0.2", {"relevance": 0.2}),
         ("--beta 0.3 --clusters 1", {"beta": 0.3, "clusters": 1}),
+        ("--beta 0.3 --alpha 0", {"beta": 0.3, "alpha": 0}),
     ],
 )
 def test_solve(run, option, keywords):
