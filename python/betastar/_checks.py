@@ -73,4 +73,7 @@ def optional_import(module: str, extra: str, purpose: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         package = module.partition(".")[0]
-        raise ImportError(f"{purpose} needs {package}: install betastar with its '{extra}' extra") from error
+        raise ImportError(
+            f"{purpose} needs {package}, from the '{extra}' extra (betastar[{extra}]); "
+            f"in betastar's source folder, run: pip install '.[{extra}]'"
+        ) from error

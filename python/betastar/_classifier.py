@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._checks import seed_number, whole_number
+from ._checks import optional_import, seed_number, whole_number
 from ._counting.columns import encode, split_columns
 from ._counting.labels import Coded, combine, is_missing
-from ._extras import require
 
 # About how often a class's samples get a pool of their own, or a pool is split, by chance, over all the classes.
 _FALSE_POOL_RATE = 1e-4
@@ -26,7 +25,7 @@ def pooled_channel(
     classifier: Any, features: Any, y: Any, folds: int, seed: int
 ) -> tuple[NDArray[np.float64], Sequence[Hashable]]:
     """p(y|x) with a row for each sample, and the labels of its columns."""
-    require("sklearn", "sklearn")
+    optional_import("sklearn", "sklearn", "Joint.from_classifier")
     folds = whole_number(folds, "folds", 2)
     codes, labels = class_codes(y)
     sizes = np.bincount(codes)

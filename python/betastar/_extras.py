@@ -1,13 +1,9 @@
-"""Importing optional dependencies."""
+"""Importing the neural package's optional dependencies."""
 
-import importlib
-from typing import Any
+from types import ModuleType
+
+from ._checks import optional_import
 
 
-def require(module: str, extra: str) -> Any:
-    """The module, or an ImportError that names the extra which installs it."""
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        package = module.partition(".")[0]
-        raise ImportError(f"this needs {package}; install it with: pip install 'betastar[{extra}]'") from error
+def require(module: str, extra: str) -> ModuleType:
+    return optional_import(module, extra, "this part of betastar.neural")
