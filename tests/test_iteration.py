@@ -1,6 +1,7 @@
 """The plain iteration against the NumPy baseline, and against an exact update where there are zeros."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 
@@ -83,6 +84,18 @@ def test_a_run_continues_from_its_result():
     whole, half = (bs.blahut_arimoto(joint, 0.1, start, iterations) for iterations in (10, 4))
     for source, init in ((joint, half), (table, half), (joint, half.encoder), (joint, sp.csr_array(half.encoder * 7))):
         np.testing.assert_allclose(bs.blahut_arimoto(source, 0.1, init, 6).encoder, whole.encoder, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize(("iterations", "alpha"), [(0, 1), (3, 1), (3, 0.5)])
+def test_a_labelled_start_is_matched_by_label(iterations, alpha):
+    table, start = problem(5, 4, 3, 1)
+    frame, labelled = (pd.DataFrame(cells, index=list("abcde")) for cells in (table, start))
+    words = dict(zip("edcba", "uuvwv", strict=True))
+    for init, plain in ((labelled[::-1], start), (words, np.eye(3)[[1, 2, 1, 0, 0]])):
+        found, expected = (bs.blahut_arimoto(frame, 0.1, each, iterations, alpha=alpha) for each in (init, plain))
+        np.testing.assert_allclose(found.encoder, expected.encoder, rtol=0, atol=1e-12)
+    with pytest.raises(ValueError, match="init has no row labelled 'a'"):
+        bs.solve(frame, 0.01, init=labelled.rename({"a": "z"}), alpha=1 - alpha)
 
 
 def test_it_makes_no_claim_to_the_optimum():

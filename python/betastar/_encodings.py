@@ -107,7 +107,7 @@ Encoding = Softmax | Partition | Explicit | Blend
 
 def checked_encoder(encoder: Any, source: Joint, name: str) -> Matrix:
     """Someone's own q(z|x), with one row of probabilities or counts for each row of the table, normalised."""
-    matrix = as_matrix(getattr(encoder, "encoder", encoder), name)
+    matrix = as_matrix(encoder, name)
     if matrix.shape[0] != source.shape[0]:
         raise ValueError(f"{name} has {matrix.shape[0]} rows, but the table has {source.shape[0]}; X is on the rows")
     cells = cells_of(matrix)

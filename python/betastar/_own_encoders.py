@@ -16,7 +16,6 @@ from ._native import core
 from ._runtime import default_run
 from ._solution import Solution
 
-_NAME = "the encoder"
 _LARGEST_DENSE = 1 << 22  # cells
 
 
@@ -28,13 +27,13 @@ class Measured(NamedTuple):
     entropy: float
 
 
-def aligned_encoder(encoder: Any, source: Joint) -> Matrix:
+def aligned_encoder(encoder: Any, source: Joint, name: str = "the encoder") -> Matrix:
     """q(z|x) over the table's rows, from a matrix, one word for each row, a mapping, a `Joint` or a `Solution`."""
-    matrix, labels = _matrix_and_labels(encoder)
-    order = None if labels is None else _row_order(labels, source)
+    matrix, labels = _matrix_and_labels(encoder, name)
+    order = None if labels is None else _row_order(labels, source, name)
     if order is not None:
         matrix = _take_rows(matrix, order)
-    return checked_encoder(matrix, source, _NAME)
+    return checked_encoder(matrix, source, name)
 
 
 def measure(encoder: Matrix, source: Joint) -> Measured:
@@ -75,33 +74,33 @@ def _surprise(probabilities: NDArray[np.float64]) -> float:
     return float(-(positive * np.log2(positive)).sum())
 
 
-def _matrix_and_labels(encoder: Any) -> tuple[Any, Labels | None]:
+def _matrix_and_labels(encoder: Any, name: str) -> tuple[Any, Labels | None]:
     if isinstance(encoder, Solution):
         return compact_encoder(encoder), encoder.source.x_labels
     if isinstance(encoder, Joint):
         return encoder.table, encoder.x_labels
     if isinstance(encoder, Mapping):
-        return _of_words(list(encoder.values())), tuple(encoder)
+        return _of_words(list(encoder.values()), name), tuple(encoder)
     labels = tuple(encoder.index) if hasattr(encoder, "iloc") else None
     if hasattr(encoder, "shape"):
         flat = len(encoder.shape) == 1
     else:
         flat = isinstance(encoder, list | tuple | range) and all(np.ndim(word) == 0 for word in encoder)
     if flat and len(encoder):
-        return _of_words(encoder), labels
-    matrix = as_matrix(encoder, _NAME)
+        return _of_words(encoder, name), labels
+    matrix = as_matrix(encoder, name)
     return matrix.to_scipy() if isinstance(matrix, Csr) else matrix, labels
 
 
-def _of_words(words: Any) -> Any:
+def _of_words(words: Any, name: str) -> Any:
     """The hard encoder that gives each row its word. A row whose word is missing is all zeros."""
     from ._counting.columns import encode
 
     codes, names = encode(words)
-    fraction = next((name for name in names if isinstance(name, float) and not name.is_integer()), None)
+    fraction = next((word for word in names if isinstance(word, float) and not word.is_integer()), None)
     if fraction is not None:
         raise ValueError(
-            f"{_NAME} has one dimension, so it must give each row's word, but it holds {fraction!r}; "
+            f"{name} has one dimension, so it must give each row's word, but it holds {fraction!r}; "
             "probabilities need one column for each word"
         )
     if None in names:
@@ -115,7 +114,7 @@ def _one_hot(codes: NDArray[Any], width: int) -> Any:
     return Csr(np.ones(used.sum()), np.concatenate([[0], used.cumsum()]), codes[used], width).to_scipy()
 
 
-def _row_order(labels: Labels, source: Joint) -> NDArray[np.intp] | None:
+def _row_order(labels: Labels, source: Joint, name: str) -> NDArray[np.intp] | None:
     """The encoder's row for each row of the table (−1 for none), or None to match them by position."""
     wanted = source.x_labels
     if labels is wanted or tuple(labels) == tuple(wanted):
@@ -130,13 +129,13 @@ def _row_order(labels: Labels, source: Joint) -> NDArray[np.intp] | None:
         return None
     if len(absent):
         raise ValueError(
-            f"{_NAME} has no row labelled {wanted[absent[0]]!r}, which the table has; "
+            f"{name} has no row labelled {wanted[absent[0]]!r}, which the table has; "
             "pass a plain array to match rows by position"
         )
     if len(place) < len(labels) or len(matched) < (order >= 0).sum():
-        raise ValueError(f"{_NAME}'s rows cannot be matched to the table's, because a row label is repeated")
+        raise ValueError(f"{name}'s rows cannot be matched to the table's, because a row label is repeated")
     extra = labels[np.setdiff1d(np.arange(len(labels)), matched)[0]]
-    raise ValueError(f"{_NAME} has a row labelled {extra!r}, which the table does not have")
+    raise ValueError(f"{name} has a row labelled {extra!r}, which the table does not have")
 
 
 def _take_rows(matrix: Any, order: NDArray[np.intp]) -> Any:

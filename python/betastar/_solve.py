@@ -20,10 +20,11 @@ from ._checks import (
     seed_number,
     whole_number,
 )
-from ._encodings import Explicit, Softmax, checked_encoder
+from ._encodings import Explicit, Softmax
 from ._gaussian import Gaussian
 from ._joint import Joint, as_joint
 from ._native import core
+from ._own_encoders import aligned_encoder
 from ._runtime import Progress, Run, RunSettings
 from ._solution import Solution, solution_from_native
 
@@ -71,7 +72,7 @@ def solve(
     """Maximise I(Z;Y) − β·I(Z;X) over all encoders q(z|x), to `tol` bits.
 
     Give one of `beta`, `tishby_beta` (1/β), `rate` (an upper limit in bits) or `relevance` (a lower one). The solver
-    chooses the number of clusters, up to `clusters`. `init` is an encoder or a `Solution` to start from.
+    chooses the number of clusters, up to `clusters`. `init` is a start, in any form that `Frontier.score` takes.
     With `alpha` below 1, β multiplies H(Z) − α·H(Z|X) instead; 0 is the deterministic bottleneck.
 
     >>> solution = solve([[9, 1], [1, 9]], rate=0.5)
@@ -187,13 +188,13 @@ def warn_if_unfinished(solutions: Sequence[Solution]) -> None:
 def _state_of(init: Any, joint: Joint, run: RunSettings) -> Floats:
     if isinstance(init, Solution) and init.source is joint and isinstance(init.encoding, Softmax):
         return core.update(joint._table, *init.encoding, run)
-    encoder = checked_encoder(init, joint, "init")
+    encoder = aligned_encoder(init, joint, "init")
     require_memory(8 * 4 * encoder.shape[1] * len(joint._columns), f"a start with {encoder.shape[1]:,} clusters")
     return core.joint_of_encoder(joint._table, encoder, run)
 
 
 def _as_given(init: Any, joint: Joint, beta: float, alpha: float, run: RunSettings) -> Solution:
-    encoder = checked_encoder(init, joint, "init")
+    encoder = aligned_encoder(init, joint, "init")
     matrix = encoder.to_scipy().toarray() if isinstance(encoder, Csr) else np.array(encoder)
     matrix[joint.p_x == 0] = joint.p_x @ matrix
     found = core.measure_encoder(joint._table, matrix, run)

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from .._arrays import Csr, Floats
 from .._checks import LN2, whole_number
-from .._encodings import Partition, Softmax, checked_encoder
+from .._encodings import Partition, Softmax
 from .._frontier import Frontier, Transition
 from .._joint import Joint
 from .._native import core
+from .._own_encoders import aligned_encoder
 from .._runtime import RunSettings
 from .._solution import Solution, solution_from_native
 from .._solve import DEFAULT_MAX_ITER, DEFAULT_TOL, Search, _state_of
@@ -90,7 +91,7 @@ def _start(init: Any, joint: Joint, alpha: float, run: RunSettings) -> NDArray[A
     elif alpha > 0:
         return _state_of(init, joint, run)
     else:
-        encoder = checked_encoder(init, joint, "init")
+        encoder = aligned_encoder(init, joint, "init")
         labels = np.ravel((encoder.to_scipy() if isinstance(encoder, Csr) else encoder).argmax(axis=1))
     row_class = joint._table.row_class
     merged = np.empty(len(joint._table.p_x), np.int64)
