@@ -24,7 +24,7 @@ CLOSED_FORMS = {
         for erased in (1e-6, 0.3, 0.99)
     },
     **{
-        f"kept {kept}": (oracles.erasure([0.5, 0.5], 1 - kept).T, np.log(2) / np.log(2 / kept), kept)
+        f"kept {kept}": (np.array([[kept, 0], [0, kept], [1 - kept, 1 - kept]]), np.log(2) / np.log(2 / kept), kept)
         for kept in (0.5, 0.2, 1e-3, 1e-12, 1e-200)
     },
     "stairs": (STAIRS, np.log2(12 / 5) / 2, 0.6),
