@@ -175,6 +175,16 @@ def test_from_channel(form, p_x):
     np.testing.assert_allclose(np.asarray(bs.Joint.from_channel(p_x, form(channel))), expected, rtol=1e-14)
 
 
+def test_a_labelled_p_x_is_matched_to_the_channel_by_label():
+    channel, p_x = pd.DataFrame([[0.9, 0.1], [0.2, 0.8]], index=["a", "b"]), pd.Series({"b": 3, "a": 1})
+    assert bs.Joint.from_channel(p_x, channel).p_x == pytest.approx([0.25, 0.75])
+    assert bs.Joint.from_channel(p_x, channel.to_numpy(), ["a", "b"]).p_x == pytest.approx([0.25, 0.75])
+    assert bs.Joint.from_channel(p_x, channel.to_numpy()).p_x == pytest.approx([0.75, 0.25])
+    assert bs.Joint.from_channel(pd.Series([3, 1]), channel).p_x == pytest.approx([0.75, 0.25])
+    with pytest.raises(ValueError, match="p_x's labels"):
+        bs.Joint.from_channel(p_x.rename({"a": "c"}), channel)
+
+
 @pytest.mark.parametrize(
     ("p_x", "channel", "cause"),
     [
@@ -205,6 +215,8 @@ def test_samples_with_string_labels():
 def test_results_pickle_read_well_and_cannot_be_changed():
     joint = bs.Joint(COUNTS)
     threshold, solution, curve = bs.beta_star(joint), bs.solve(joint, 0.2), bs.frontier(joint, [0.1, 0.2])
+    assert (f"{threshold:.3f}", f"{threshold}") == (f"{threshold.value:.3f}", repr(threshold))
+    assert curve.certified.tolist() == [point.certified for point in curve]
     for result, array in ((joint, "p_x"), (threshold, "witness"), (solution, "encoder"), (curve, "rate")):
         copy = pickle.loads(pickle.dumps(result))
         assert repr(copy) == repr(result)

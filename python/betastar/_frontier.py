@@ -101,6 +101,10 @@ class Frontier(Result):
         return self._column("clusters")
 
     @property
+    def certified(self) -> NDArray[np.bool_]:
+        return self._column("certified")
+
+    @property
     def status(self) -> NDArray[np.str_]:
         return self._column("status")
 

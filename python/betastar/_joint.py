@@ -51,12 +51,19 @@ class Joint:
     def from_channel(
         cls, p_x: ArrayLike | None, p_y_given_x: Any, x_labels: Labels | None = None, y_labels: Labels | None = None
     ) -> Joint:
-        """The joint p(x) p(y|x). Each row of the channel sums to 1; `p_x` is any weights, or None for uniform."""
+        """The joint p(x) p(y|x). Each row of the channel sums to 1; `p_x` is any weights, or None for uniform.
+
+        A pandas Series is matched to labelled rows by label.
+        """
         channel = as_matrix(p_y_given_x, "p_y_given_x")
         rows = channel.shape[0]
         weights = np.ones(rows) if p_x is None else as_floats(p_x, "p_x")
         if weights.shape != (rows,):
             raise ValueError(f"p_x has shape {weights.shape}, but p_y_given_x has {rows} rows")
+        own_labels = frame_labels(p_y_given_x)
+        if p_x is not None and hasattr(p_x, "iloc"):
+            row_labels = _checked_labels(x_labels if own_labels[0] is None else None, own_labels[0], rows, "x")
+            weights = _matched_weights(weights, tuple(getattr(p_x, "index", ())), tuple(row_labels))
         bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
         if len(bad):
             raise ValueError(f"p_x[{bad[0]}] is {weights[bad[0]]}; weights must be finite and not negative")
@@ -71,7 +78,7 @@ class Joint:
                 f"row {bad[0]} of p_y_given_x sums to {sums[bad[0]]:.6g}, not 1; each row must be a distribution over Y"
             )
         joint = cls.__new__(cls)
-        joint._build(channel, scaled, frame_labels(p_y_given_x), x_labels, y_labels)
+        joint._build(channel, scaled, own_labels, x_labels, y_labels)
         joint._total = 1.0
         return joint
 
@@ -306,6 +313,18 @@ class Joint:
 
 def as_joint(joint: Any, threads: int | None = None) -> Joint:
     return joint if isinstance(joint, Joint) else call_with_threads(lambda: Joint(joint), threads)
+
+
+def _matched_weights(weights: Floats, labels: Labels, wanted: Labels) -> Floats:
+    """Labelled weights in the order of the rows. They go by position if the labels differ and one side has none."""
+    if labels == wanted:
+        return weights
+    place = {label: row for row, label in enumerate(labels)}
+    if len(place) == len(labels) and place.keys() == set(wanted):
+        return weights[[place[label] for label in wanted]]
+    if tuple(range(len(labels))) in (labels, wanted):
+        return weights
+    raise ValueError("p_x's labels are not those of p_y_given_x's rows; pass a plain array to match by position")
 
 
 def _checked_labels(given: Labels | None, own: Labels | None, count: int, variable: str) -> Labels:

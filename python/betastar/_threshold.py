@@ -85,6 +85,9 @@ class Threshold(Result):
     def __float__(self) -> float:
         return self.value
 
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec) if spec else str(self)
+
     def __repr__(self) -> str:
         evidence = "certified" if self.certified else "converged" if self.converged else "not converged"
         figures = f"β* = {self.value:.10g}, upper = {self.upper:.10g}, ρ² = {self.max_correlation_sq:.10g}"
