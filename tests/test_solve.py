@@ -214,15 +214,13 @@ def test_a_generous_limit_changes_nothing():
     assert found.objective == pytest.approx(bs.solve(TABLE, 0.1).objective, abs=1e-7)
 
 
-def test_a_spent_cluster_budget_does_not_pass_for_the_optimum():
-    """Each row needs its own cluster, and the columns are too many for that."""
+def test_a_straight_stretch_is_reached_beyond_the_cluster_budget():
+    """An erasure whose columns are repeated until the budget is far below its number of rows."""
     rows, each = 300, 1000
     own = sp.kron(sp.eye_array(rows), np.ones((1, each)))
-    table = sp.hstack([own, np.full((rows, 1), each / 4)], format="csr")
-    with pytest.warns(bs.ConvergenceWarning, match="default budget"):
-        found = bs.solve(table, rate=7.0)
-    assert (found.status, found.converged, found.certified) == ("cluster_budget", False, False)
-    assert 2 < found.rate <= 7
+    found = bs.solve(sp.hstack([own, np.full((rows, 1), each / 4)], format="csr"), rate=7.0)
+    assert (found.rate, found.relevance) == pytest.approx((7, 0.8 * 7), abs=1e-6)
+    assert found.status == "optimal"
 
 
 def test_a_spent_cluster_budget_shows_in_the_gap():
