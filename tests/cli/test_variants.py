@@ -58,3 +58,8 @@ def test_each_target_is_reported(run):
     assert "for cover" in run(f"report {TARGETS}")
     assert run("threshold labels.csv --x animal --y diet --targets --json")["beta_star"] == 1
     assert "one for each" in run(f"threshold {TARGETS} 1 2 3", 2)
+
+
+def test_report_says_when_no_value_recurs(run):
+    assert run("report labels.csv --x animal --y diet").startswith("The sample cannot tell beta*")
+    assert run("report labels.csv --x animal --y diet --json")["estimate"]["informative"] is False

@@ -1,7 +1,7 @@
 import dataclasses
 import multiprocessing
 import pickle
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,8 @@ def test_threads_and_executors_change_nothing_and_the_seed_does():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
         for data in (TABLE, bs.Joint.from_series(BITS)):
             assert fields(data, threads=1) == fields(data, threads=3) == fields(data, executor=executor)
+            with ThreadPoolExecutor(3) as pool:
+                assert fields(data, executor=pool) == fields(data)
             assert fields(data, seed=1) != fields(data)
             here, there = (bs.held_out_frontier(data, executor=where) for where in (None, executor))
             assert (here.relevance == there.relevance).all()
@@ -69,7 +71,8 @@ def test_a_lone_cell_does_not_make_the_estimate_one():
 @pytest.mark.parametrize("table", [[[3, 4]], [[3], [4]], [[1]], np.tile(np.eye(2), (40, 1))])
 def test_a_sample_that_cannot_tell_says_so(table):
     e = bs.estimate_beta_star(table)
-    assert (e.value, e.low, e.high, e.p_value) == (0, 0, 1, 1)
+    assert (e.value, e.low, e.high, e.p_value, e.informative) == (0, 0, 1, 1, False)
+    assert "cannot tell" in repr(e)
 
 
 def test_a_large_sparse_table():

@@ -55,6 +55,7 @@ class PermutationTest:
             available = max(len(x) - 2 * gap + 1, 0)
             choices = gap + rng.choice(available, min(count or _affordable(work), available), replace=False)
         self.count = len(choices)
+        self.pairs = 0 if whole_tables else work  # handled one by one in each permutation
         step = max(int(_TASK_WORK / work), math.ceil(self.count / 64), 1)
         self.tasks = [partial(draw, choices[start : start + step]) for start in range(0, self.count, step)]
 

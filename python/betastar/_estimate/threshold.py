@@ -23,6 +23,7 @@ from .sample import checked_confidence
 _MOST_REPEATS = 8
 _REPEAT_WORK = 200_000  # non-zero cells over all repeats
 _REPEATS_PER_TASK = 4
+_LONG_ARRAY = 1 << 17  # on shorter ones, threads mostly wait for each other at Python's lock
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,13 +46,19 @@ class Estimate(Result):
     permutations: int
     blocks: int
 
+    @property
+    def informative(self) -> bool:
+        """False if the interval runs from 0 to 1. The sample then cannot tell, and `value` means nothing."""
+        return self.low > 0 or self.high < 1
+
     def __float__(self) -> float:
         return self.value
 
     def __repr__(self) -> str:
         blocks = f" in {self.blocks} blocks" if self.blocks else ""
+        found = f"β* = {self.value:.4g}" if self.informative else "the sample cannot tell β*"
         return (
-            f"Estimate(β* = {self.value:.4g}, {100 * self.confidence:g}% interval {self.low:.4g} to {self.high:.4g}, "
+            f"Estimate({found}, {100 * self.confidence:g}% interval {self.low:.4g} to {self.high:.4g}, "
             f"plug-in = {self.plug_in:.4g}, p = {self.p_value:.3g}; {self.samples:,} samples{blocks}, "
             f"{self.splits} splits, {self.permutations:,} permutations)"
         )
@@ -107,6 +114,8 @@ def estimate_beta_star(
         for fold in range(FOLDS)
     ]
     test = PermutationTest(sample, windows, permutations, rng)
+    if executor is None and max(len(sample.counts), test.pairs) < _LONG_ARRAY:
+        threads = 1
     outcomes = run_tasks([*fits, *test.tasks], "estimate", threads=threads, progress=progress, executor=executor)
     p_value = test.p_value(outcomes[len(fits) :])
 

@@ -59,7 +59,8 @@ def of_points(curve: bs.Frontier) -> Facts:
 
 
 def of_estimate(estimate: bs.Estimate) -> Facts:
-    return _fields(estimate, "value", "low", "high", "confidence", "plug_in", "p_value", "samples", "permutations")
+    found = _fields(estimate, "value", "low", "high", "confidence", "plug_in", "p_value", "samples", "permutations")
+    return found | _fields(estimate, "informative")
 
 
 def _fields(result: object, *names: str) -> Facts:

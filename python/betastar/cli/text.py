@@ -43,8 +43,14 @@ def estimate(found: Facts | None) -> Lines:
     if found is None:
         return []
     interval = f"{100 * found['confidence']:g}% interval {found['low']:.4g} to {found['high']:.4g}"
+    lead = [f"Estimated beta* = {found['value']:.4g}, {interval}"]
+    if not found["informative"]:
+        lead = [
+            f"The sample cannot tell beta*: {interval}",
+            _entry("cause", "too few values recur; use fewer columns, bins or more samples"),
+        ]
     return [
-        f"Estimated beta* = {found['value']:.4g}, {interval}",
+        *lead,
         _entry("samples", f"{found['samples']:,}"),
         _entry("independence", f"p = {found['p_value']:.3g}, from {found['permutations']:,} permutations"),
     ]
