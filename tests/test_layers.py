@@ -77,3 +77,11 @@ def test_bad_requests_are_refused():
         chain[::-1]
     with pytest.raises(AttributeError, match="only the layers of a Gaussian"):
         _ = chain.projection
+
+
+def test_deterministic_layers_are_partitions():
+    table = random_table(0)
+    chain = bs.layers(table, [0.05, 0.15], alpha=0)
+    assert chain.beta_star[0] == bs.beta_star(table, alpha=0).value
+    assert chain[1].objective == bs.solve(chain[0].joint, 0.15, alpha=0).objective > 0
+    assert chain.source_rate[1] == pytest.approx(information(table.sum(axis=1)[:, None] * chain.encoder))

@@ -124,6 +124,8 @@ class Layers(Result):
     def _last_source_rate(self) -> float:
         source: Any = self[0].source
         if not isinstance(source, Gaussian):
+            if all(isinstance(layer.encoding, Partition) for layer in self.solutions[:-1]):
+                return self[-1].rate  # its input is a function of X
             return core.measure_encoder(source._table, self.encoder, default_run())["rate"] / LN2
         signal = ((self.projection @ source.cov_x) * self.projection).sum(axis=1)
         with np.errstate(divide="ignore"):
@@ -134,6 +136,7 @@ def layers(
     joint: Any,
     betas: ArrayLike,
     *,
+    alpha: float = 1,
     clusters: int | Sequence[int | None] | None = None,
     tol: float = DEFAULT_TOL,
     max_iter: int = DEFAULT_MAX_ITER,
@@ -153,7 +156,7 @@ def layers(
     if len(limits) != len(grid):
         raise ValueError(f"clusters has {len(limits)} limits, but betas has {len(grid)} layers")
     source = joint if isinstance(joint, Gaussian) else as_joint(joint, threads)
-    shared: dict[str, Any] = {"seed": seed, "threads": threads, "progress": progress}
+    shared: dict[str, Any] = {"alpha": alpha, "seed": seed, "threads": threads, "progress": progress}
     solutions: list[Solution] = []
     for beta, limit in zip(grid, limits, strict=True):
         layer_input = solutions[-1].joint if solutions else source

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ._arrays import Floats, Labels, as_floats, is_sparse
-from ._encodings import Explicit, Partition
+from ._encodings import Blend, Encoding, Explicit, Partition
 from ._joint import Joint, as_joint
 
 if TYPE_CHECKING:
@@ -47,9 +47,16 @@ def side_by_side(targets: dict[Hashable, Joint], weights: dict[Hashable, float])
 def encoded_targets(solution: Solution) -> dict[Hashable, Joint]:
     """q(z, y_k) for each target. Each is taken from the target's own table, as its weight may be 0."""
     encoding, targets = solution.encoding, solution.source.targets
-    if targets and not isinstance(encoding, Partition):
-        encoding = Explicit(encoding.encoder(solution.source))
+    if targets:
+        encoding = _by_row(encoding, solution.source)
     return {name: Joint._of_clusters(encoding.joint(joint), joint.y_labels) for name, joint in targets.items()}
+
+
+def _by_row(encoding: Encoding, source: Joint) -> Any:
+    """The same encoder in a form that fits any table with these rows. A partition is never spelled out."""
+    if isinstance(encoding, Blend):
+        return Blend(_by_row(encoding.first, source), _by_row(encoding.second, source), encoding.share)
+    return encoding if isinstance(encoding, Partition) else Explicit(encoding.encoder(source))
 
 
 def _named_joints(given: Any) -> dict[Hashable, Joint]:

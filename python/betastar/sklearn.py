@@ -7,14 +7,15 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import coo_array, csr_array, vstack
 
 from . import cluster
 from ._arrays import Floats, is_sparse
 from ._checks import LN2, non_negative_number, optional_import, whole_number
-from ._encodings import Softmax
+from ._encodings import Partition, Softmax
 from ._estimate.held_out import _log_lift, held_out_frontier
 from ._joint import Joint
+from ._own_encoders import _one_hot
 from ._solution import Solution
 from ._solve import _SMALLEST_PLAIN_BETA, DEFAULT_MAX_ITER, solve
 
@@ -26,6 +27,8 @@ from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data  # noqa: E402
 
 __all__ = ["InformationBottleneck"]
+
+_MOST_DENSE_CLUSTERS = 1024
 
 
 class InformationBottleneck(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -79,19 +82,24 @@ class InformationBottleneck(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.beta_ = self.solution_.beta
         self.n_clusters_ = self._n_features_out = self.solution_.clusters
         self.n_iter_ = max(self.solution_.iterations, 1)
-        self.encoder_ = self.solution_.encoder if self._of_features else self._encode(X)
-        self.labels_ = self.encoder_.argmax(axis=1)
+        self._wide = isinstance(self.solution_.encoding, Partition) and self.n_clusters_ > _MOST_DENSE_CLUSTERS
+        if self._wide:
+            self.encoder_ = _one_hot(self.solution_.labels, self.n_clusters_)
+        else:
+            self.encoder_ = self.solution_.encoder if self._of_features else self._encode(X)
+        self.labels_ = np.ravel(self.encoder_.argmax(axis=1))
         return self
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: Any) -> Any:
         """One column for each cluster: each sample's probabilities, or its counts if the features are compressed."""
         check_is_fitted(self)
         X, _ = self._checked(X, None)
-        return np.asarray(X @ self.encoder_) if self._of_features else self._encode(X)
+        return X @ self.encoder_ if self._of_features else self._encode(X)
 
     def predict(self, X: Any) -> NDArray[np.intp]:
         """The cluster with the largest value in each row of `transform`."""
-        return np.asarray(np.asarray(self.transform(X)).argmax(axis=1))
+        found = self.transform(X)
+        return np.ravel((found if is_sparse(found) else np.asarray(found)).argmax(axis=1))
 
     def fit_predict(self, X: Any, y: Any = None) -> NDArray[np.intp]:
         return self.fit(X, y).predict(X)
@@ -112,6 +120,8 @@ class InformationBottleneck(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         if self._of_features and not supervised:
             return Joint(X @ self.encoder_).mutual_information
         counts = self._table(X, y).T @ (self.encoder_ if self._of_features else self._encode(X))
+        if self._wide:
+            return self._sparse_log_lift(coo_array(counts)) / total / LN2
         return float((counts[self.solution_.source._columns] * self._smoothed_log_lift()).sum()) / total / LN2
 
     def __sklearn_tags__(self) -> Any:
@@ -170,9 +180,11 @@ class InformationBottleneck(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             return end
         return solve(joint, beta, init=end if limited else None, tol=self.tol, max_iter=self.max_iter, **options)
 
-    def _encode(self, X: Any) -> Floats:
+    def _encode(self, X: Any) -> Any:
         """q(z|x) ∝ q(z) exp(−D(p(y|x) ‖ q(y|z)) / β), over the features that occurred in the fit."""
         solution = self.solution_
+        if self._wide:
+            return _one_hot(solution.predict(X), solution.clusters)
         columns = solution.source._columns
         rows = X if len(columns) == X.shape[1] else X[:, columns]
         rule = solution.encoding
@@ -191,6 +203,15 @@ class InformationBottleneck(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         """q(y, z) over the columns that occurred in the fit."""
         solution = self.solution_
         return np.ascontiguousarray(solution.decoder.T[solution.source._columns] * solution.marginal)
+
+    def _sparse_log_lift(self, counts: Any) -> float:
+        """The sum of `_smoothed_log_lift` over these counts of (y, z), without building it."""
+        source = self.solution_.source
+        fitted = csr_array(self.solution_._q_zy) * source.total
+        y, z = counts.row, counts.col
+        sizes, variety = fitted.sum(axis=1), fitted.minimum(1).sum(axis=1)
+        lift = _log_lift(np.ravel(fitted[z, y]), sizes[z], variety[z], source.p_y[y])
+        return float(counts.data @ np.where(source.p_y[y] > 0, lift, 0))
 
     def _smoothed_log_lift(self) -> Floats:
         source = self.solution_.source

@@ -63,3 +63,9 @@ def test_each_target_is_reported(run):
 def test_report_says_when_no_value_recurs(run):
     assert run("report labels.csv --x animal --y diet").startswith("The sample cannot tell beta*")
     assert run("report labels.csv --x animal --y diet --json")["estimate"]["informative"] is False
+
+
+def test_the_deterministic_report_has_no_estimate(run):
+    found = run("report --example --alpha 0 --json --plot p.svg")
+    assert (found["estimate"], found["knee"]["alpha"]) == (None, 0)
+    assert found["beta_star"] == run("threshold --example --alpha 0 --json")["beta_star"]

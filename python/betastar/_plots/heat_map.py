@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from .._arrays import Csr, Floats
 from .._checks import require_memory, whole_number
-from .._encodings import Partition, Softmax
+from .._encodings import Blend, Partition, Softmax
 from .._joint import Joint
+from .._score import blended_parts
 from .._solution import Solution
 from .style import PLAIN, axes, text_of
 
@@ -78,11 +79,11 @@ def _telling_rows(solution: Solution, limit: int) -> Indices:
         cluster, share = solution.labels[rows], np.ones(len(rows))
     else:
         rows = rows[: max(_MOST_CELLS // solution.clusters, limit)]
-        values, _ = _encoder_rows(solution, rows)
+        values, clusters = _encoder_rows(solution, rows)
         # The cluster that a row favours most over q(z), so that a light cluster has its rows too.
-        surplus = values * np.log(np.maximum(values, 1e-300) / np.maximum(marginal, 1e-300))
-        cluster = surplus.argmax(axis=1)
-        share = values[np.arange(len(rows)), cluster]
+        surplus = values * np.log(np.maximum(values, 1e-300) / np.maximum(marginal[clusters], 1e-300))
+        best = surplus.argmax(axis=1)
+        cluster, share = clusters[best], values[np.arange(len(rows)), best]
     weight = p_x[rows] * share * np.log(np.maximum(share, 1e-300) / np.maximum(marginal[cluster], 1e-300))
     order = np.lexsort((-weight, cluster, -marginal[cluster]))
     first = np.flatnonzero(np.diff(cluster[order], prepend=-1))
@@ -94,6 +95,10 @@ def _telling_rows(solution: Solution, limit: int) -> Indices:
 def _encoder_rows(solution: Solution, rows: Indices) -> tuple[Floats, Indices]:
     """Some rows of q(z|x), without building the rest, and the cluster of each column. It may omit empty columns."""
     source, encoding = solution.source, solution.encoding
+    if isinstance(encoding, Blend):
+        (left, first), (right, second) = blended_parts(solution, encoding)
+        (head, before), (tail, after) = _encoder_rows(first, rows), _encoder_rows(second, rows)
+        return np.hstack([left * head, right * tail]), np.concatenate([before, first.clusters + after])
     used = source.p_x[rows] > 0
     clusters = np.arange(solution.clusters)
     if isinstance(encoding, Partition) and solution.clusters > _MOST_CLUSTERS:

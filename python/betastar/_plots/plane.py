@@ -10,6 +10,7 @@ import numpy as np
 from .._arrays import Floats
 from .._own_encoders import aligned_encoder, measure
 from .._score import Score
+from .._solution import Solution
 from .style import BLUE, GREEN, GREY, ORANGE, PLAIN, RED, SHORT_OF_OPTIMUM, axes, finish, text_of
 
 if TYPE_CHECKING:
@@ -93,4 +94,9 @@ def _places(encoders: Any, frontier: Frontier) -> tuple[list[Hashable], list[Any
     elif hasattr(encoders, "shape") or not isinstance(encoders, Iterable):
         encoders = [encoders]
     source = frontier.source
-    return names, [one if isinstance(one, Score) else measure(aligned_encoder(one, source), source) for one in encoders]
+
+    def place(one: Any) -> Any:
+        measured = isinstance(one, Score) or (isinstance(one, Solution) and one.source is source)
+        return one if measured else measure(aligned_encoder(one, source), source)
+
+    return names, [place(one) for one in encoders]

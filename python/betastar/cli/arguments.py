@@ -61,9 +61,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     report = command("report", "summarise beta*, what is learned first, and the knee")
     report.add_argument("--confidence", type=float, metavar="P", help="the level of the interval (default: 0.95)")
     report.add_argument("--exact", action="store_true", help="take the counts for the population, not for a sample")
-    _add_common(
-        report, output="the frontier's points", clusters=True, alpha=False, plot="the frontier and the knee's encoder"
-    )
+    _add_common(report, output="the frontier's points", clusters=True, plot="the frontier and the knee's encoder")
 
     arguments = parser.parse_args(argv)
     if arguments.example == (arguments.file is not None):
@@ -71,17 +69,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return arguments
 
 
-def _add_common(
-    parser: argparse.ArgumentParser, output: str, clusters: bool = False, alpha: bool = True, plot: str | None = None
-) -> None:
+def _add_common(parser: argparse.ArgumentParser, output: str, clusters: bool = False, plot: str | None = None) -> None:
     parser.add_argument("file", nargs="?", metavar="FILE", help="a table, or records with --x and --y; - is stdin")
     parser.add_argument("--example", action="store_true", help="use eye and hair colour in Caithness, not a file")
 
     add = parser.add_argument_group("solver").add_argument
     if clusters:
         add("--clusters", type=int, metavar="K", help="use at most K clusters")
-    if alpha:
-        add("--alpha", type=float, metavar="A", help="1 is the standard bottleneck (default), 0 the deterministic one")
+    add("--alpha", type=float, metavar="A", help="1 is the standard bottleneck (default), 0 the deterministic one")
     add("--threads", type=_positive, metavar="N", help="use at most N threads")
     add("--seed", type=int, metavar="N", help="the random seed, which is fixed by default")
     add("--time-limit", type=float, metavar="SECONDS", help="stop solving then, with the best result so far")

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import betastar as bs
 
+from .._arrays import is_sparse
+from .._score import lean_encoder
 from . import facts, text
 from .arguments import given
 from .outputs import new_figure, to_csv, write_columns
@@ -17,6 +20,7 @@ from .outputs import new_figure, to_csv, write_columns
 Findings = tuple[dict[str, Any], str]
 
 _SOLVER_OPTIONS = ("clusters", "alpha", "threads", "seed", "time_limit")
+_MOST_COLUMNS = 1024  # of an encoder that is written as a matrix whatever its size
 
 
 def threshold(joint: bs.Joint, arguments: Namespace) -> Findings:
@@ -32,7 +36,7 @@ def threshold(joint: bs.Joint, arguments: Namespace) -> Findings:
 def solve(joint: bs.Joint, arguments: Namespace) -> Findings:
     result = bs.solve(joint, **given(arguments, "beta", "tishby_beta", "rate", "relevance", *_SOLVER_OPTIONS))
     if arguments.output:
-        write_columns(arguments.output, {f"z{z}": q for z, q in enumerate(result.encoder.T)}, joint.x_labels)
+        _write_encoder(result, arguments.output)
     _save(result, arguments, result.plot)
     found = facts.of_solution(result) | facts.of_joint(joint)
     return found, text.paragraphs(
@@ -47,21 +51,21 @@ def frontier(joint: bs.Joint, arguments: Namespace) -> Findings:
     points = facts.of_points(curve)
     if arguments.output:
         write_columns(arguments.output, points)
-    _save(curve, arguments, curve.plot, curve.plot_beta)
+    _save(curve, arguments, _plane(curve), curve.plot_beta)
     found = {"beta_star": curve.threshold.value, **points, "converged": curve.converged} | facts.of_joint(joint)
     return found, "" if arguments.output else to_csv(points)
 
 
 def report(joint: bs.Joint, arguments: Namespace) -> Findings:
     found: dict[str, Any] = {"estimate": None}
-    if not arguments.exact and facts.holds_counts(joint):
+    if not arguments.exact and arguments.alpha in (None, 1) and facts.holds_counts(joint):
         estimate = bs.estimate_beta_star(joint, **given(arguments, "confidence", "threads", "seed"))
         found["estimate"] = facts.of_estimate(estimate)
     curve = bs.frontier(joint, **given(arguments, *_SOLVER_OPTIONS))
     knee, points = curve.knee(), facts.of_points(curve)
     if arguments.output:
         write_columns(arguments.output, points)
-    _save(curve, arguments, curve.plot, knee.plot)
+    _save(curve, arguments, _plane(curve), knee.plot)
     found |= facts.of_threshold(curve.threshold, joint) | facts.of_joint(joint)
     found |= {"knee": facts.of_solution(knee), "frontier": points}
     rates = np.linspace(0, curve.rate.max(), 9)[1:]
@@ -74,6 +78,19 @@ def report(joint: bs.Joint, arguments: Namespace) -> Findings:
         text.curve(rates, curve.relevance_at(rates), joint.mutual_information),
         text.table(found),
     )
+
+
+def _plane(curve: bs.Frontier) -> Callable[..., object]:
+    return partial(curve.plot, against="entropy" if curve.alpha == 0 else "rate")
+
+
+def _write_encoder(result: bs.Solution, name: str) -> None:
+    labels = result.source.x_labels
+    if result.clusters > _MOST_COLUMNS and is_sparse(encoder := lean_encoder(result)):
+        cells = encoder.tocoo()
+        write_columns(name, {"z": cells.col, "q": cells.data}, [labels[row] for row in cells.row.tolist()])
+    else:
+        write_columns(name, {f"z{z}": q for z, q in enumerate(result.encoder.T)}, labels)
 
 
 def _save(result: Any, arguments: Namespace, *panels: Callable[..., object]) -> None:

@@ -9,8 +9,10 @@ import numpy as np
 
 import betastar as bs
 
-from .._arrays import Floats
+from .._arrays import Floats, is_sparse
+from .._encodings import Softmax
 from .._estimate.inputs import _LARGEST_SAMPLE
+from .._score import lean_encoder
 
 Facts = dict[str, Any]
 
@@ -42,12 +44,14 @@ def of_threshold(result: bs.Threshold, joint: bs.Joint) -> Facts:
 
 def of_solution(result: bs.Solution) -> Facts:
     joint, largest = result.source, []
-    # With a cluster for nearly every row, as at the frontier's end, the arrays could be far larger than the table.
-    if result.clusters * max(joint.shape) <= 1 << 27:
+    # A soft encoder is dense, and could be far larger than the table.
+    if result.clusters * joint.shape[0] <= 1 << 27 or not _has_soft_part(result):
+        encoder = lean_encoder(result)
         for z in np.argsort(-result.marginal, kind="stable")[:_LISTED].tolist():
             if mass := result.marginal[z]:
-                rows = _favoured(joint.x_labels, result.encoder[:, z] * joint.p_x / mass, joint.p_x, _LISTED_IN_CLUSTER)
-                columns = _favoured(joint.y_labels, result.decoder[z], joint.p_y, _LISTED_IN_CLUSTER)
+                q_x, q_y = _flat(encoder[:, [z]]) * joint.p_x / mass, _flat(result._q_zy[[z]]) / mass
+                rows = _favoured(joint.x_labels, q_x, joint.p_x, _LISTED_IN_CLUSTER)
+                columns = _favoured(joint.y_labels, q_y, joint.p_y, _LISTED_IN_CLUSTER)
                 largest.append({"cluster": z, "mass": mass, "rows": rows, "columns": columns})
     found = _fields(result, *_POINT, "converged", "iterations", "tishby_beta", "alpha") | {"largest_clusters": largest}
     return found | (_fields(result, "target_relevance") if joint.targets else {})
@@ -61,6 +65,14 @@ def of_points(curve: bs.Frontier) -> Facts:
 def of_estimate(estimate: bs.Estimate) -> Facts:
     found = _fields(estimate, "value", "low", "high", "confidence", "plug_in", "p_value", "samples", "permutations")
     return found | _fields(estimate, "informative")
+
+
+def _has_soft_part(result: bs.Solution) -> bool:
+    return any(isinstance(part, Softmax) and part.clusters > 1 for part in (result.encoding, *result.encoding))
+
+
+def _flat(line: Any) -> Floats:
+    return np.ravel(line.toarray() if is_sparse(line) else line)
 
 
 def _fields(result: object, *names: str) -> Facts:
