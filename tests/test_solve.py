@@ -223,9 +223,19 @@ def test_a_straight_stretch_is_reached_beyond_the_cluster_budget():
     assert found.status == "optimal"
 
 
+def test_more_components_than_the_budget_are_still_told_apart():
+    blocks = np.random.default_rng(0).random((400, 3, 2))
+    table = sp.block_diag(list(blocks), format="csr")
+    with pytest.warns(bs.ConvergenceWarning, match="default budget"):
+        found = bs.solve(table, 0.9)
+    assert found.objective >= 0.1 * oracles.entropy(blocks.sum(axis=(1, 2)) / blocks.sum()) - 1e-12
+    oracles.assert_consistent(table.toarray(), found)
+
+
 def test_a_spent_cluster_budget_shows_in_the_gap():
     """The optimum has a cluster for each block. Repeating the columns changes no information, but lowers the budget."""
-    table = sp.kron(sp.eye_array(10), np.repeat([[3, 2], [2, 3]], 27_000, axis=1), format="csr")
+    table = sp.kron(sp.eye_array(10), np.repeat([[3, 2], [2, 3]], 27_000, axis=1))
+    table = sp.hstack([table, np.full((20, 1), 1e-9)], format="csr")  # or the components would give the answer away
     with pytest.warns(bs.ConvergenceWarning, match="default budget"):
         found = bs.solve(table, 0.5, tol=1e-3)
     assert (found.status, found.converged, found.certified) == ("cluster_budget", False, False)

@@ -115,6 +115,8 @@ Point Solver::choose(double beta, const Matrix* from, double& proved_optimum) {
     point.gap = std::max(point.gap - surplus, 0.0);
   };
   if (point.status == Status::kClusterBudget) prefer(peel(iteration_, point));
+  if (point.status != Status::kOptimal && threshold_.correlation_sq == 1)
+    prefer(component_point(table(), options_.clusters > 0 ? options_.clusters : table().rows()));
   if (allows(table().rows())) prefer(sufficient_point(table()));
   return point;
 }
