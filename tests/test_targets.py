@@ -105,3 +105,10 @@ def test_bad_targets_are_refused(joints, weights, message):
 def test_one_table_is_not_a_list_of_targets():
     with pytest.raises(TypeError, match="a list or a dict of tables"):
         bs.Joint.from_targets(bs.Joint(np.eye(2)))
+
+
+def test_a_uniform_prior_reweighs_each_target():
+    table = np.array([[90, 10], [8, 2], [1, 9]])
+    found = bs.cluster(bs.Joint.from_targets([table, table[:, ::-1]]), 2, prior="uniform")
+    alone = bs.cluster(table, 2, prior="uniform").relevance
+    assert [found.relevance, *found.target_relevance.values()] == pytest.approx([alone] * 3)

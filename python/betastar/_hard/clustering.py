@@ -85,4 +85,6 @@ def _with_prior(joint: Any, prior: Prior, threads: int | None) -> Joint:
     channel, row_class, _ = state["_table"]
     uniform = Joint.__new__(Joint)
     uniform.__setstate__(state | {"_table": (channel, row_class, (row_class >= 0) / np.sum(row_class >= 0))})
+    if given.targets:
+        uniform._targets = {name: _with_prior(target, prior, threads) for name, target in given.targets.items()}
     return uniform
