@@ -69,3 +69,14 @@ def test_the_deterministic_report_has_no_estimate(run):
     found = run("report --example --alpha 0 --json --plot p.svg")
     assert (found["estimate"], found["knee"]["alpha"]) == (None, 0)
     assert found["beta_star"] == run("threshold --example --alpha 0 --json")["beta_star"]
+
+
+def test_an_x_that_never_recurs_is_noted(run):
+    assert "--x-bins" in run("threshold labels.csv --x animal --y diet --json")["notes"][0]
+    assert run("threshold labels.csv --x cover --y diet --json")["notes"] == []
+
+
+def test_a_soft_witness_is_written_whole(run):
+    found = run("threshold --example --alpha 0.9 --method brent -o w.csv --save t.betastar --json")
+    assert found["beta_star"] == run("threshold --example --alpha 0.9 --json")["beta_star"]
+    np.testing.assert_allclose(pd.read_csv("w.csv").filter(like="z"), bs.load("t.betastar").witness, atol=1e-15)

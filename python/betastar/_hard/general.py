@@ -24,11 +24,10 @@ _LARGEST_DENSE_WITNESS = 1 << 24  # cells
 
 
 def threshold(joint: Joint, alpha: float, method: str, starts: int | None, seed: int, run: RunSettings) -> Threshold:
-    if method != "auto":
-        raise ValueError(f"method={method!r} is for alpha=1; below that the ratio is raised directly")
     search = Search.checked(joint, None, DEFAULT_TOL, DEFAULT_MAX_ITER, seed)
     count = 0 if starts is None else whole_number(starts, "starts", 1)
-    return _threshold_from_native(core.general_threshold(joint._table, alpha, search, count, run), joint, alpha)
+    found = core.general_threshold(joint._table, alpha, search, count, run)
+    return _threshold_from_native(found, joint, alpha, method)
 
 
 def solve(
@@ -99,7 +98,7 @@ def _start(init: Any, joint: Joint, alpha: float, run: RunSettings) -> NDArray[A
     return np.unique(merged, return_inverse=True)[1].astype(np.int32)
 
 
-def _threshold_from_native(found: core.GeneralThreshold, joint: Joint, alpha: float) -> Threshold:
+def _threshold_from_native(found: core.GeneralThreshold, joint: Joint, alpha: float, method: str = "auto") -> Threshold:
     best = solution_from_native(found["witness"], joint, alpha)
     witness: Any
     if alpha == 0:
@@ -116,7 +115,7 @@ def _threshold_from_native(found: core.GeneralThreshold, joint: Joint, alpha: fl
         max_correlation_sq=found["correlation_sq"],
         witness=witness,
         converged=found["converged"],
-        method="auto",
+        method=method,
         x_labels=joint.x_labels,
         p_x=joint.p_x.copy(),
         alpha=alpha,

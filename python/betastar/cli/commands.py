@@ -26,8 +26,10 @@ _MOST_COLUMNS = 1024  # of an encoder that is written as a matrix whatever its s
 def threshold(joint: bs.Joint, arguments: Namespace) -> Findings:
     result = bs.beta_star(joint, **given(arguments, "method", "certify", *_SOLVER_OPTIONS))
     if arguments.output:
-        witness = result.witness if result.alpha == 1 else result.partition
-        write_columns(arguments.output, {"p_x": joint.p_x, "witness": witness}, joint.x_labels)
+        columns = {"p_x": joint.p_x, "witness": result.witness if result.alpha == 1 else result.partition}
+        if 0 < result.alpha < 1 and not is_sparse(result.witness):
+            columns |= {f"z{z}": q for z, q in enumerate(result.witness.T)}
+        write_columns(arguments.output, columns, joint.x_labels)
     _save(result, arguments)
     found = facts.of_threshold(result, joint) | facts.of_joint(joint)
     return found, text.paragraphs(text.threshold(found), text.witness(found), text.table(found))

@@ -49,4 +49,6 @@ def _read_records(
     if targets is not None and (len(targets) not in (0, len(y)) or len(set(y)) < len(y)):
         raise UsageError("--targets needs different --y columns, and either no weights or one for each")
     joint = read_records(path, x, y, **options)
+    if joint.total == joint.shape[0] > 1 and "weight" not in options:
+        options["notes"].append("no value of X occurs twice, so X fixes Y; if X is a measurement, cut it with --x-bins")
     return joint if targets is None else of_columns(joint, y, targets or None)

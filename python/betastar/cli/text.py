@@ -47,7 +47,8 @@ def estimate(found: Facts | None) -> Lines:
     if not found["informative"]:
         lead = [
             f"The sample cannot tell beta*: {interval}",
-            _entry("cause", "too few values recur; use fewer columns, bins or more samples"),
+            _entry("cause", "too few values recur, or a variable never varies"),
+            _entry("remedy", "fewer columns, bins (--x-bins) or more samples"),
         ]
     return [
         *lead,

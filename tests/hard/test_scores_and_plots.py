@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+import betastar as bs
+
+TABLE = np.random.default_rng(3).gamma(0.5, size=(7, 4))
+
+
+@pytest.mark.parametrize("alpha", [0, 0.5])
+def test_the_loss_is_the_least_shortfall_over_beta(alpha):
+    curve = bs.frontier(TABLE, alpha=alpha)
+    score = curve.score(np.random.default_rng(0).dirichlet([0.3] * 3, 7))
+    cost = alpha * score.rate + (1 - alpha) * score.entropy
+    shortfalls = [
+        bs.solve(TABLE, beta, alpha=alpha).objective - (score.relevance - beta * cost)
+        for beta in [score.beta, *np.linspace(0, curve.threshold.value, 20)]
+    ]
+    assert [shortfalls[0], min(shortfalls)] == pytest.approx([score.efficiency_loss] * 2, abs=2e-6)
+    assert curve.score(curve.knee()).efficiency_loss == pytest.approx(0, abs=2e-6)
+
+
+def test_the_deterministic_rate_is_drawn_as_steps():
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    curve = bs.frontier(TABLE, alpha=0)
+    beta, rate = curve.plot_beta(figure.add_subplot()).lines[0].get_data()
+    jumps = np.diff(rate) > 0
+    assert (np.diff(beta)[jumps] == 0).all()
+    np.testing.assert_allclose(beta[1:][jumps], np.diff(curve.relevance) / np.diff(curve.entropy))
