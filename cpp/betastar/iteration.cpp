@@ -19,14 +19,15 @@ void softmax(const Block& block, const double* p_x, double* log_norm) {
   BlockColumn peaks;
   BlockColumn norms;
   [[maybe_unused]] BlockColumn moments;
+  const Rows values = block.values;
   for (Index i = 0; i < rows; ++i) {
-    const double* row = block.values.row(i);
+    const double* row = values.row(i);
     Pack peak = Pack::load(row);
     for (Index k = Pack::size; k < width; k += Pack::size) peak = max(peak, Pack::load(row + k));
     peaks[i] = peak.largest();
   }
   for (Index i = 0; i < rows; ++i) {
-    double* row = block.values.row(i);
+    double* row = values.row(i);
     const Pack peak = peaks[i];
     Pack norm = 0.0;
     [[maybe_unused]] Pack moment = 0.0;
@@ -56,7 +57,7 @@ void softmax(const Block& block, const double* p_x, double* log_norm) {
   block.sums[1] += entropy.sum();
   if (log_norm != nullptr) std::copy_n(peaks.data(), rows, log_norm);
   for (Index i = 0; i < rows; ++i) {
-    double* row = block.values.row(i);
+    double* row = values.row(i);
     const Pack scale = norms[i];
     for (Index k = 0; k < width; k += Pack::size) (Pack::load(row + k) * scale).store(row + k);
   }

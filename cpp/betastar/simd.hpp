@@ -92,6 +92,9 @@ constexpr double inverse_factorial(int n) { return n < 2 ? 1.0 : inverse_factori
 
 inline constexpr double kLowestExponent = -709;
 inline constexpr double kLn2 = 0.6931471805599453;
+// In two parts, the first so short that its multiples are exact.
+inline constexpr double kLn2High = 0.6931471803691238;
+inline constexpr double kLn2Low = 1.9082149292705877e-10;
 
 namespace bits {
 using Integers = Eigen::internal::packet_traits<std::int64_t>::type;
@@ -101,13 +104,35 @@ EIGEN_ALWAYS_INLINE Pack as_pack(Integers x) { return Eigen::internal::preinterp
 
 // exp(x) for x up to 709; exactly zero from kLowestExponent down. Eigen's own spends half its time on other ranges.
 EIGEN_ALWAYS_INLINE Pack exp(Pack x) {
+#ifdef EIGEN_VECTORIZE_AVX512
+  // A table of 2^(i/16) fits in two registers here, and halves the polynomial.
+  alignas(64) static constexpr auto kPowers = [] {
+    std::array<double, 16> powers{};
+    for (int i = 0; i < 16; ++i) {
+      long double sum = 0;
+      for (int n = 24; n > 0; --n) sum = 1 + sum * 0.69314718055994530942L * i / 16 / n;
+      powers[i] = static_cast<double>(sum);
+    }
+    return powers;
+  }();
+  constexpr double kSixteenths = 0x1.8p48;  // adding it leaves the table's index in the low bits
+  const __mmask8 live = _mm512_cmp_pd_mask(x.lanes, Pack(kLowestExponent).lanes, _CMP_GT_OQ);
+  const Pack shifted = fma(x, Pack(1 / kLn2), Pack(kSixteenths));
+  const Pack steps = shifted - kSixteenths;
+  const Pack small = fma(steps, Pack(-kLn2Low), fma(steps, Pack(-kLn2High), x));
+  const Pack entry =
+      _mm512_permutex2var_pd(Pack::load(&kPowers[0]).lanes, bits::of(shifted), Pack::load(&kPowers[8]).lanes);
+  const Pack value = fma(polynomial<6, [](int i) { return inverse_factorial(i + 1); }>(small), small * entry, entry);
+  return _mm512_maskz_scalef_pd(live, value.lanes, steps.lanes);
+#else
   constexpr double kRounder = 0x1.8p52 + 1023;  // adding it leaves the biased exponent in the low bits
   x = max(x, Pack(kLowestExponent));
   const Pack rounded = fma(x, Pack(1 / kLn2), Pack(kRounder));
   const Pack power = rounded - kRounder;
-  const Pack rest = fma(power, Pack(-1.9082149292705877e-10), fma(power, Pack(-0.6931471803691238), x));
+  const Pack rest = fma(power, Pack(-kLn2Low), fma(power, Pack(-kLn2High), x));
   const Pack scale = bits::as_pack(Eigen::internal::plogical_shift_left<52>(bits::of(rounded)));
   return fma(polynomial<12, [](int i) { return inverse_factorial(i + 1); }>(rest), rest, Pack(1.0)) * scale;
+#endif
 }
 
 // log(x) for a positive normal x; zero and denormals give about kLowestExponent.

@@ -12,6 +12,13 @@ constexpr double kCellsPerColumnInPart = 48;
 constexpr Index kLargestPrivateMass = Index{1} << 15;
 constexpr Index kSharedDoubles = Index{1} << 20;
 
+// Like `share`, but cut where the products' tiles end.
+Range share_in_tiles(Index rows, Index parts, Index part) {
+  constexpr Index kTileRows = 6;
+  const Range tiles = share(ceil_div(rows, kTileRows), parts, part);
+  return {std::min(kTileRows * tiles.begin, rows), std::min(kTileRows * tiles.end, rows)};
+}
+
 void reserve(Vector& buffer, Index size) {
   if (buffer.size() < size) resize_large(buffer, size);
 }
@@ -91,7 +98,7 @@ void Sweep::run_by_columns(Matrix& mass) {
   const Index runs = ceil_div(table_.rows() * stride_, kSharedDoubles);
   const Index longest = ceil_div(table_.rows(), runs);
   const double work = cost(table_) * static_cast<double>(width_) / static_cast<double>(2 * runs);
-  const Index row_parts = part_count(ceil_div(longest, 40), work, 1e5);
+  const Index row_parts = part_count(ceil_div(longest, 48), work, 1e5);
   // A sparse row is searched once for each part of the columns, so those parts are few.
   const Index column_parts =
       table_.sparse() ? context_.threads() : std::min<Index>(context_.threads(), ceil_div(table_.cols(), 12));
@@ -104,7 +111,7 @@ void Sweep::run_by_columns(Matrix& mass) {
   for (Index index = 0; index < runs; ++index) {
     const Range run = share(table_.rows(), runs, index);
     context_.parallel_for(row_parts, work, [&](Index part, int) {
-      const Range own = share(run.size(), row_parts, part);
+      const Range own = share_in_tiles(run.size(), row_parts, part);
       for (Index first = own.begin; first < own.end; first += block_rows_) {
         const Range rows{run.begin + first, run.begin + std::min(first + block_rows_, own.end)};
         weigh(rows, {shared_.data() + first * stride_, stride_}, part);
