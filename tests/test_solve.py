@@ -322,3 +322,10 @@ def test_beta_above_one_is_trivial_and_names_the_other_convention(beta):
 def test_bad_arguments_are_named(options, cause):
     with pytest.raises(ValueError, match=cause):
         bs.solve(TABLE, **options)
+
+
+@pytest.mark.parametrize("rate", [0.2, 1.3])
+def test_the_labels_of_a_blend_are_its_likeliest_clusters(rate):
+    table = np.vstack([oracles.erasure([0.2, 0.3, 0.5], 0.4), np.zeros(4)])
+    found = checked(table, rate=rate)
+    np.testing.assert_array_equal(found.labels, found.encoder.argmax(axis=1))

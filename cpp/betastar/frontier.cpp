@@ -60,7 +60,18 @@ void share_improvements(Solver& solver, std::vector<Point>& points) {
     bool changed = false;
     for (std::size_t i = points.size(); i-- > 1;) changed |= improve(points[i - 1], points[i]);
     for (std::size_t i = 1; i < points.size(); ++i) changed |= improve(points[i], points[i - 1]);
-    if (!changed) return;
+    if (!changed) break;
+  }
+  // Over a corner of the curve the encoder stays the same, and its copies must not seem to fall by their rounding.
+  for (std::size_t i = 1; i < points.size(); ++i) {
+    const Point& before = points[i - 1];
+    Point& point = points[i];
+    const bool falls =
+        point.information.rate < before.information.rate || point.information.relevance < before.information.relevance;
+    if (!falls || point.objective(point.beta) - before.objective(point.beta) > 1e-3 * solver.tolerance()) continue;
+    point.soft = before.soft;
+    point.labels = before.labels;
+    point.information = before.information;
   }
 }
 

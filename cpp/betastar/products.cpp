@@ -142,13 +142,16 @@ void gather(const MatrixView& w, Range rows, ConstRows scores, const double* bia
   });
 }
 
-void scatter(const MatrixView& w, Range rows, Range cols, ConstRows weights, Rows out, Index width) {
+void scatter(const MatrixView& w, Range rows, Range cols, ConstRows weights, Rows out, Index width, bool overwrite) {
   if (!w.sparse()) {
     const Rows target{out.row(cols.begin), out.stride};
-    multiply({w.values + rows.begin * w.cols + cols.begin, 1, w.cols}, weights, {target.data, target.stride}, target,
-             cols.size(), rows.size(), width);
+    const RowVector zeros = RowVector::Zero(overwrite ? width : 0);
+    const ConstRows start = overwrite ? ConstRows{zeros.data(), 0} : ConstRows{target.data, target.stride};
+    multiply({w.values + rows.begin * w.cols + cols.begin, 1, w.cols}, weights, start, target, cols.size(), rows.size(),
+             width);
     return;
   }
+  for (Index col = cols.begin; col < cols.end && overwrite; ++col) std::fill_n(out.row(col), width, 0.0);
   for_panels<kSparsePacks>(width, [&]<int Packs>(Index col) {
     scatter_sparse<Packs>(w, rows, cols, {weights.data + col, weights.stride}, {out.data + col, out.stride});
   });

@@ -29,8 +29,9 @@ void multiply(Factor left, ConstRows right, ConstRows start, Rows out, Index row
 // out = bias + W[rows] * scores.
 void gather(const MatrixView& w, Range rows, ConstRows scores, const double* bias, Rows out, Index width);
 
-// out[cols] += W[rows, cols]' * weights.
-void scatter(const MatrixView& w, Range rows, Range cols, ConstRows weights, Rows out, Index width);
+// out[cols] += W[rows, cols]' * weights, or = with `overwrite`.
+void scatter(const MatrixView& w, Range rows, Range cols, ConstRows weights, Rows out, Index width,
+             bool overwrite = false);
 
 // The inner products between the columns of two matrices, over their first `rows` rows.
 Matrix column_products(const Matrix& left, const Matrix& right, Index rows, Context& context);

@@ -149,7 +149,8 @@ Point Solver::search(double beta, const Matrix* from, double& proved_optimum) {
 const Point* Solver::partition_start(double beta, double objective) {
   if (options_.clusters < 2 || table().stored() > kLargestToPartition) return nullptr;
   if (table().stored() > kSmallToPartition) {
-    if (beta > threshold_.value / 5) return nullptr;
+    // At a high beta a partition seldom helps, so only a quick one is tried.
+    if (beta > threshold_.value / 5 && table().stored() > 20 * kSmallToPartition) return nullptr;
     if (!partition_) partition_ = hard::PartitionSearch(table(), options_, 1, context()).solve({0}, {});
     return partition_->objective(beta) > 0.9 * objective ? &*partition_ : nullptr;
   }

@@ -15,7 +15,7 @@ constexpr Index kStepsBetweenChecks = 4;
 constexpr Index kMostSteps = 2000;
 // The eigenvalue's relative error is about the square of the relative residual over the relative gap to the next one,
 // and the residual itself at worst. A cheap table can afford to tell apart eigenvalues that all but coincide.
-double enough_residual(const Table& table) { return table.stored() < 50000 ? 1e-11 : 3e-8; }
+double enough_residual(const Table& table) { return table.stored() < 50000 ? 1e-11 : 1e-7; }
 
 // Removes the parts of `vector` along the first `count` basis vectors, and returns their sizes.
 Eigen::VectorXd project_out(const Eigen::MatrixXd& basis, Index count, Eigen::VectorXd& vector, Context& context) {
@@ -33,8 +33,9 @@ Eigen::VectorXd project_out(const Eigen::MatrixXd& basis, Index count, Eigen::Ve
 
 Spectrum top_correlations(const Table& table, Index count, Context& context) {
   const Vector root = table.p_y.sqrt();
-  const auto apply = [&](const Vector& vector) -> Eigen::VectorXd {
-    return table.mix_rows(table.p_x * table.times(vector / root, context), context) / root;
+  const Vector inverse_root = root.inverse();
+  const auto apply = [&](const Eigen::Ref<const Vector>& vector) -> Eigen::VectorXd {
+    return table.mix_rows(table.p_x * table.times(vector * inverse_root, context), context) * inverse_root;
   };
 
   // Column 0 is the trivial vector; `projected` is the operator on the others.
@@ -48,11 +49,16 @@ Spectrum top_correlations(const Table& table, Index count, Context& context) {
 
   Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> ritz;
   const auto ritz_vectors = [&](Index size, Index kept) -> Eigen::MatrixXd {
-    return basis.middleCols(1, size) * ritz.eigenvectors().rightCols(kept).rowwise().reverse();
+    const Eigen::MatrixXd mixes = ritz.eigenvectors().rightCols(kept).rowwise().reverse();
+    Eigen::MatrixXd vectors(basis.rows(), kept);
+    for_parts(context, basis.rows(), static_cast<double>(basis.rows() * size * kept), [&](Range part) {
+      vectors.middleRows(part.begin, part.size()).noalias() = basis.block(part.begin, 1, part.size(), size) * mixes;
+    });
+    return vectors;
   };
   for (Index step = 1, size = 1;; ++step, ++size) {
-    basis.col(size) = next.normalized();
-    next = apply(basis.col(size));
+    basis.col(size) = next * (1 / next.norm());
+    next = apply(basis.col(size).array());
     // Taking off the two large parts first means that one full pass is enough.
     Eigen::VectorXd sizes = Eigen::VectorXd::Zero(size + 1);
     for (const Index k : {size, size - 1}) {

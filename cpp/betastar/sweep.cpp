@@ -119,8 +119,8 @@ void Sweep::run_by_columns(Matrix& mass) {
     });
     context_.parallel_for(column_parts, work, [&](Index part, int) {
       const Range cols{column_edge(part), column_edge(part + 1)};
-      if (index == 0) mass.middleRows(cols.begin, cols.size()).setZero();
-      scatter(table_.channel(), run, cols, {shared_.data(), stride_}, {mass.data(), width_}, width_);
+
+      scatter(table_.channel(), run, cols, {shared_.data(), stride_}, {mass.data(), width_}, width_, index == 0);
     });
   }
   total_tallies(row_parts);

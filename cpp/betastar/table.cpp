@@ -60,9 +60,17 @@ Vector Table::times(const Vector& by_column, Context& context) const {
 
 Vector Table::mix_rows(const Vector& by_row, Context& context) const {
   const MatrixView w = channel();
-  return sum_parts(context, rows(), 8.0 * stored(), cols(), [&](Range part, double* total) {
+  return sum_parts(context, stored(), 8.0 * stored(), cols(), [&](Range cells, double* total) {
+    const Range part = rows_holding(cells);
     for (Index x = part.begin; x < part.end; ++x) w.add_row(x, by_row[x], total);
   });
+}
+
+Range Table::rows_holding(Range cells) const {
+  const auto first_from = [&](Index cell) -> Index {
+    return sparse() ? std::lower_bound(starts.begin(), starts.end(), cell) - starts.begin() : ceil_div(cell, cols());
+  };
+  return {first_from(cells.begin), first_from(cells.end)};
 }
 
 void Table::derive(Index rows, Index cols, Context& context) {

@@ -76,6 +76,9 @@ struct Table {
   Vector times(const Vector& by_column, Context& context) const;
   Vector mix_rows(const Vector& by_row, Context& context) const;
 
+  // The rows that start within a run of stored cells, for sharing out rows of unequal length.
+  Range rows_holding(Range cells) const;
+
   // Computes the second group of fields from the first, for a W of the given shape.
   void derive(Index rows, Index cols, Context& context);
 };

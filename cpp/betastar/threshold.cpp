@@ -99,12 +99,12 @@ class Search {
 
   Climb plan_to_beat(double ratio) const {
     const double horizon = std::clamp(kWorkForPatience / Sweep::cost(sweep_.table()), 20.0, 1e5);
-    return {
-        .goal = Climb::Goal::kRatio,
-        .tolerance = 0.01 * options_.tolerance * std::min(correlation_sq_, std::max(10 * (1 - correlation_sq_), 1e-3)),
-        .horizon = horizon,
-        .most_steps = options_.most_steps,
-        .to_beat = ratio};
+    return {.goal = Climb::Goal::kRatio,
+            .tolerance = (horizon > 100 ? 0.01 : 0.3) * options_.tolerance *
+                         std::min(correlation_sq_, std::max(10 * (1 - correlation_sq_), 1e-3)),
+            .horizon = horizon,
+            .most_steps = options_.most_steps,
+            .to_beat = ratio};
   }
 
   // Keeps the best distinct peaks.

@@ -6,6 +6,7 @@
 #include "betastar/accelerator.hpp"
 #include "betastar/divergence.hpp"
 #include "betastar/memory.hpp"
+#include "betastar/reduce.hpp"
 #include "betastar/state.hpp"
 
 namespace betastar {
@@ -201,8 +202,12 @@ class Climber {
   // Drops a column whose decoder is close to a better one's, measured against its distance from the trivial decoder.
   void drop_repeats() {
     const Matrix products = column_products(plain_, plain_, plain_.rows(), context_);
-    RowVector reach = RowVector::Zero(plain_.cols());
-    for (Index y = 0; y < plain_.rows(); ++y) reach += (plain_.row(y) - std::sqrt(table_.p_y[y])).square();
+    const double work = 8.0 * static_cast<double>(plain_.size());
+    RowVector reach = sum_parts(context_, plain_.rows(), work, plain_.cols(), [&](Range part, double* total) {
+      for (Index y = part.begin; y < part.end; ++y) {
+        Eigen::Map<RowVector>(total, plain_.cols()) += (plain_.row(y) - std::sqrt(table_.p_y[y])).square();
+      }
+    });
     reach *= kMetForRatio;
     for (Index k = 0; k < std::ssize(lanes_) && plan_.goal == Goal::kPrice; ++k)
       reach[k] = kMetForPrice * lanes_[k].best.distance;

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ._arrays import Csr, Labels, Matrix, as_matrix, is_sparse
 from ._checks import LN2, require_memory
-from ._encodings import Partition, checked_encoder
+from ._encodings import Blend, Partition, checked_encoder
 from ._joint import Joint
 from ._native import core
 from ._runtime import default_run
@@ -54,6 +54,11 @@ def compact_encoder(solution: Solution) -> Any:
     encoding, source = solution.encoding, solution.source
     if isinstance(encoding, Partition) and encoding.clusters * source.shape[0] > _LARGEST_DENSE:
         return _one_hot(encoding.labels, encoding.clusters)
+    if isinstance(encoding, Blend) and encoding.clusters * source.shape[0] > _LARGEST_DENSE:
+        from scipy.sparse import csr_array, hstack
+
+        parts = solution._parts(encoding)
+        return hstack([csr_array(share * compact_encoder(part)) for share, part in parts], format="csr")
     require_memory(8 * source.shape[0] * encoding.clusters, f"an encoder with {encoding.clusters:,} clusters")
     return encoding.encoder(source)
 

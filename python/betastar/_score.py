@@ -10,9 +10,9 @@ import numpy as np
 
 from ._arrays import Csr, cells_of
 from ._checks import LN2, require_memory
-from ._encodings import Blend, Partition
+from ._encodings import Partition
 from ._joint import Joint
-from ._own_encoders import _LARGEST_DENSE, Measured, aligned_encoder, by_mass, compact_encoder, information, measure
+from ._own_encoders import Measured, aligned_encoder, by_mass, compact_encoder, information, measure
 from ._result import Result
 from ._solution import Solution
 
@@ -55,7 +55,7 @@ class Score(Result):
 def score(frontier: Frontier, encoder: Any) -> Score:
     source = frontier.source
     if isinstance(encoder, Solution) and encoder.source.x_labels == source.x_labels:
-        encoder = lean_encoder(encoder)
+        encoder = compact_encoder(encoder)
     matrix = aligned_encoder(encoder, source)
     place = measure(matrix, source)
     height, optimum = _Height(frontier).at(place)
@@ -66,22 +66,6 @@ def score(frontier: Frontier, encoder: Any) -> Score:
         loss = max(loss, 0.0)
     own = matrix.to_scipy()[:, used] if isinstance(matrix, Csr) else matrix[:, used]
     return Score(*place, loss, optimum.beta, gnid(own, compact_encoder(optimum), source), optimum)
-
-
-def blended_parts(solution: Solution, blend: Blend) -> list[tuple[float, Solution]]:
-    """Each part's share, and a stand-in for it whose arrays, though not its figures, are the part's."""
-    parts = (1 - blend.share, blend.first), (blend.share, blend.second)
-    return [(share, dataclasses.replace(solution, encoding=part)) for share, part in parts]
-
-
-def lean_encoder(solution: Solution) -> Any:
-    """`compact_encoder`, which also keeps a large partition sparse inside a blend."""
-    if isinstance(solution.encoding, Blend) and solution.clusters * solution.source.shape[0] > _LARGEST_DENSE:
-        from scipy.sparse import csr_array, hstack
-
-        parts = blended_parts(solution, solution.encoding)
-        return hstack([csr_array(share * compact_encoder(part)) for share, part in parts], format="csr")
-    return compact_encoder(solution)
 
 
 def gnid(first: Any, second: Any, source: Joint) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -79,6 +79,10 @@ class Solution(Result):
     @cached_property
     def labels(self) -> NDArray[np.intp]:
         """The most probable cluster of each row."""
+        if isinstance(self.encoding, Blend):
+            (left, first), (right, second) = self._parts(self.encoding)
+            in_first = left * first._largest_shares() >= right * second._largest_shares()
+            return read_only(np.where(in_first, first.labels, first.clusters + second.labels))
         if not isinstance(self.encoding, Partition):
             return read_only(np.asarray(self.encoder.argmax(axis=1)))
         labels = self.encoding.labels.astype(np.intp)
@@ -132,6 +136,16 @@ class Solution(Result):
     @cached_property
     def _q_zy(self) -> Any:
         return self.encoding.joint(self.source)
+
+    def _parts(self, blend: Blend) -> list[tuple[float, Solution]]:
+        """Each part's share, and a stand-in for it whose arrays, though not its figures, are the part's."""
+        parts = (1 - blend.share, blend.first), (blend.share, blend.second)
+        return [(share, replace(self, encoding=part)) for share, part in parts]
+
+    def _largest_shares(self) -> Floats:
+        if isinstance(self.encoding, Partition):
+            return np.where(self.encoding.labels >= 0, 1, self.marginal.max())
+        return np.asarray(self.encoder.max(axis=1))
 
     def __repr__(self) -> str:
         each = ", ".join(f"{name!r}: {bits:.6g}" for name, bits in self.target_relevance.items())

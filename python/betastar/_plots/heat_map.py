@@ -13,7 +13,6 @@ from .._arrays import Csr, Floats
 from .._checks import require_memory, whole_number
 from .._encodings import Blend, Partition, Softmax
 from .._joint import Joint
-from .._score import blended_parts
 from .._solution import Solution
 from .style import PLAIN, axes, text_of
 
@@ -96,7 +95,7 @@ def _encoder_rows(solution: Solution, rows: Indices) -> tuple[Floats, Indices]:
     """Some rows of q(z|x), without building the rest, and the cluster of each column. It may omit empty columns."""
     source, encoding = solution.source, solution.encoding
     if isinstance(encoding, Blend):
-        (left, first), (right, second) = blended_parts(solution, encoding)
+        (left, first), (right, second) = solution._parts(encoding)
         (head, before), (tail, after) = _encoder_rows(first, rows), _encoder_rows(second, rows)
         return np.hstack([left * head, right * tail]), np.concatenate([before, first.clusters + after])
     used = source.p_x[rows] > 0

@@ -12,7 +12,7 @@ import numpy as np
 import betastar as bs
 
 from .._arrays import is_sparse
-from .._score import lean_encoder
+from .._own_encoders import compact_encoder
 from . import facts, text
 from .arguments import given
 from .outputs import new_figure, to_csv, write_columns
@@ -88,7 +88,7 @@ def _plane(curve: bs.Frontier) -> Callable[..., object]:
 
 def _write_encoder(result: bs.Solution, name: str) -> None:
     labels = result.source.x_labels
-    if result.clusters > _MOST_COLUMNS and is_sparse(encoder := lean_encoder(result)):
+    if result.clusters > _MOST_COLUMNS and is_sparse(encoder := compact_encoder(result)):
         cells = encoder.tocoo()
         write_columns(name, {"z": cells.col, "q": cells.data}, [labels[row] for row in cells.row.tolist()])
     else:

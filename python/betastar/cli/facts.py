@@ -12,7 +12,7 @@ import betastar as bs
 from .._arrays import Floats, is_sparse
 from .._encodings import Softmax
 from .._estimate.inputs import _LARGEST_SAMPLE
-from .._score import lean_encoder
+from .._own_encoders import compact_encoder
 
 Facts = dict[str, Any]
 
@@ -46,7 +46,7 @@ def of_solution(result: bs.Solution) -> Facts:
     joint, largest = result.source, []
     # A soft encoder is dense, and could be far larger than the table.
     if result.clusters * joint.shape[0] <= 1 << 27 or not _has_soft_part(result):
-        encoder = lean_encoder(result)
+        encoder = compact_encoder(result)
         for z in np.argsort(-result.marginal, kind="stable")[:_LISTED].tolist():
             if mass := result.marginal[z]:
                 q_x, q_y = _flat(encoder[:, [z]]) * joint.p_x / mass, _flat(result._q_zy[[z]]) / mass

@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from .._extras import require
+from .._checks import optional_import
 from ._collapse import Collapse, Trial, find_collapse
 from ._controller import BetaController
 from ._sweep import Sweep, sweep_beta
@@ -48,7 +48,7 @@ _NEEDS_TORCH = {
 def __getattr__(name: str) -> Any:
     if name not in _NEEDS_TORCH:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    require("torch", "torch")
+    optional_import("torch", "torch", name)
     return getattr(import_module(f".{_NEEDS_TORCH[name]}", __name__), name)
 
 
