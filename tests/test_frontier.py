@@ -239,3 +239,12 @@ def test_beta_above_one_names_the_other_convention():
 def test_bad_arguments_are_named(options, cause):
     with pytest.raises(ValueError, match=cause):
         bs.frontier(TABLE, **options)
+
+
+@pytest.mark.parametrize("erased", [0.05, 0.1, 0.2, 0.3, 0.6])
+@pytest.mark.parametrize("symbols", [2, 3, 7])
+def test_the_corner_between_two_straight_stretches_is_kept(erased, symbols):
+    table = oracles.product(np.eye(symbols), oracles.erasure([0.5, 0.5], erased))
+    corner = np.log2(symbols)
+    rates, relevances = corner + np.array([0, 0.5, 1]), corner + (1 - erased) * np.array([0, 0.5, 1])
+    np.testing.assert_allclose(bs.frontier(table).relevance_at(rates), relevances, rtol=0, atol=1e-6)

@@ -66,9 +66,12 @@ void share_improvements(Solver& solver, std::vector<Point>& points) {
   for (std::size_t i = 1; i < points.size(); ++i) {
     const Point& before = points[i - 1];
     Point& point = points[i];
-    const bool falls =
-        point.information.rate < before.information.rate || point.information.relevance < before.information.relevance;
-    if (!falls || point.objective(point.beta) - before.objective(point.beta) > 1e-3 * solver.tolerance()) continue;
+    if (point.objective(point.beta) - before.objective(point.beta) > 1e-3 * solver.tolerance()) continue;
+    if (point.information.rate >= before.information.rate) {
+      const double fall = before.information.relevance - point.information.relevance;
+      if (fall > 0 && fall < 1e-14) point.information.relevance = before.information.relevance;
+      continue;
+    }
     point.soft = before.soft;
     point.labels = before.labels;
     point.information = before.information;
@@ -164,6 +167,7 @@ std::vector<Point> adaptive_frontier(Solver& solver, double resolution) {
   points[0].beta = solver.threshold().value;
   points[0].certified = solver.threshold().upper - points[0].beta <=
                         solver.tolerance() * points[0].beta / std::max(table.mutual_information, 1.0);
+  if (!solver.threshold().converged && solver.context().out_of_time()) points[0].status = Status::kTimeLimit;
   if (table.rows() == 1 || !solver.allows(2)) return points;
 
   // The end. With too few clusters for the sufficient statistic, it has to be approached.
@@ -179,7 +183,7 @@ std::vector<Point> adaptive_frontier(Solver& solver, double resolution) {
     const double enough =
         limited(low) || limited(high) ? std::max(resolution, 3e-3 * table.mutual_information) : resolution;
     const bool last = i + 2 == points.size();
-    if (last && approach && low.beta < 0.02 * points[0].beta) break;
+    if (last && approach && (low.beta < 0.02 * points[0].beta || solver.context().out_of_time())) break;
     const bool resolved = room_above_chord(low, high) <= enough;
     const bool stopped = solver.context().out_of_time() || points.size() >= kMostPoints;
     if (!(last && approach) && (resolved || stopped)) {
@@ -198,7 +202,7 @@ std::vector<Point> adaptive_frontier(Solver& solver, double resolution) {
         between.objective(beta) - std::max(low.objective(beta), last && approach ? -kInfinity : high.objective(beta));
     if (gain > solver.tolerance() && (!between.hard() || between.clusters() < table.rows())) {
       points.insert(points.begin() + static_cast<Index>(i) + 1, std::move(between));
-    } else if (last && beta >= kLongestStep * low.beta && between.objective(beta) > high.objective(beta) && i > 0) {
+    } else if (last && i > 0 && (approach || between.objective(beta) > high.objective(beta) + solver.tolerance())) {
       points[i] = std::move(between);  // the same corner of the curve, known over a wider range of beta
     } else {
       ++i;

@@ -136,8 +136,10 @@ class Refiner {
       const double bound = seen ? seen->bound : advanced_ ? iteration_.update(&mass_) : first_update();
       weights_ = column_sums(mass_, context_);
       log_c_ = (weights_.max(kLeastWeight).log() - log_weights_).head(count_);
-      const bool improved = last || bounds_.empty() || bound >= bounds_.back() - kSlack;
-      bounds_.push_back(improved ? bound : bounds_.back());
+      // Dropping a cluster can lower the bound, and the new mixture is judged against itself.
+      const bool improved = last || !advanced_ || bound >= best_bound_ - kSlack;
+      bounds_.push_back(bounds_.empty() ? bound : bounds_.back() + std::max(bound - best_bound_, 0.0));
+      if (improved) best_bound_ = bound;
 
       if (seen && improved && !spent) {
         const bool pruned = prune(*seen);
@@ -264,7 +266,8 @@ class Refiner {
   double excess_ = kInfinity;
   double young_excess_ = 0;
   double residual_ = kInfinity;
-  std::vector<double> bounds_;  // the best after each update
+  double best_bound_ = 0;
+  std::vector<double> bounds_;  // the first bound and every rise since, after each update
   Matrix point_, plain_, mass_;
   RowVector origin_, weight_units_, boosts_, overlaps_, best_rise_;
   RowVector log_weights_, weights_, log_c_;  // before and after the last update, and their difference
