@@ -1,51 +1,71 @@
 """The Information Bottleneck: maximise I(Z;Y) − β·I(Z;X), trace its frontier, and find the critical β*."""
 
-from . import examples
-from ._checks import ConvergenceWarning
-from ._estimate import Estimate, HeldOutFrontier, estimate_beta_star, held_out_frontier
-from ._files import read_records, read_table
-from ._frontier import Frontier, Transition, frontier
-from ._gaussian import Gaussian
-from ._hard.clustering import agglomerate, cluster
-from ._joint import Joint
-from ._layers import Layers, layers
-from ._many import map_tables
-from ._runtime import config, show_config
-from ._score import Score
-from ._solution import Solution
-from ._solve import blahut_arimoto, solve
-from ._storage import FileFormatError, load
-from ._threshold import Threshold, beta_star
+import importlib
+from typing import TYPE_CHECKING
+
+# The core alone is loaded at once: threadpoolctl limits only the OpenMP runtimes that it finds in the process.
+from . import _native  # noqa: F401
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "ConvergenceWarning",
-    "Estimate",
-    "FileFormatError",
-    "Frontier",
-    "Gaussian",
-    "HeldOutFrontier",
-    "Joint",
-    "Layers",
-    "Score",
-    "Solution",
-    "Threshold",
-    "Transition",
-    "agglomerate",
-    "beta_star",
-    "blahut_arimoto",
-    "cluster",
-    "config",
-    "estimate_beta_star",
-    "examples",
-    "frontier",
-    "held_out_frontier",
-    "layers",
-    "load",
-    "map_tables",
-    "read_records",
-    "read_table",
-    "show_config",
-    "solve",
-]
+if TYPE_CHECKING:
+    from . import examples as examples
+    from ._checks import ConvergenceWarning as ConvergenceWarning
+    from ._estimate.held_out import HeldOutFrontier as HeldOutFrontier
+    from ._estimate.held_out import held_out_frontier as held_out_frontier
+    from ._estimate.threshold import Estimate as Estimate
+    from ._estimate.threshold import estimate_beta_star as estimate_beta_star
+    from ._files import read_records as read_records
+    from ._files import read_table as read_table
+    from ._frontier import Frontier as Frontier
+    from ._frontier import Transition as Transition
+    from ._frontier import frontier as frontier
+    from ._gaussian import Gaussian as Gaussian
+    from ._hard.clustering import agglomerate as agglomerate
+    from ._hard.clustering import cluster as cluster
+    from ._joint import Joint as Joint
+    from ._layers import Layers as Layers
+    from ._layers import layers as layers
+    from ._many import map_tables as map_tables
+    from ._runtime import config as config
+    from ._runtime import show_config as show_config
+    from ._score import Score as Score
+    from ._solution import Solution as Solution
+    from ._solve import blahut_arimoto as blahut_arimoto
+    from ._solve import solve as solve
+    from ._storage import FileFormatError as FileFormatError
+    from ._storage import load as load
+    from ._threshold import Threshold as Threshold
+    from ._threshold import beta_star as beta_star
+else:
+    # The same names, each imported on first use.
+    _NAMES = {
+        "_checks": ["ConvergenceWarning"],
+        "_estimate.held_out": ["HeldOutFrontier", "held_out_frontier"],
+        "_estimate.threshold": ["Estimate", "estimate_beta_star"],
+        "_files": ["read_records", "read_table"],
+        "_frontier": ["Frontier", "Transition", "frontier"],
+        "_gaussian": ["Gaussian"],
+        "_hard.clustering": ["agglomerate", "cluster"],
+        "_joint": ["Joint"],
+        "_layers": ["Layers", "layers"],
+        "_many": ["map_tables"],
+        "_runtime": ["config", "show_config"],
+        "_score": ["Score"],
+        "_solution": ["Solution"],
+        "_solve": ["blahut_arimoto", "solve"],
+        "_storage": ["FileFormatError", "load"],
+        "_threshold": ["Threshold", "beta_star"],
+        "examples": ["examples"],
+    }
+    _HOMES = {name: module for module, names in _NAMES.items() for name in names}
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = importlib.import_module(f".{_HOMES[name]}", __name__)
+        return globals().setdefault(name, module if name == _HOMES[name] else getattr(module, name))
+
+    def __dir__() -> list[str]:
+        return [*__all__, *(name for name in globals() if name.startswith("__"))]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import math
 import numbers
+import os
 from types import ModuleType
 from typing import Any
 
@@ -51,6 +52,9 @@ def whole_number(value: Any, name: str, least: int) -> int:
 
 
 def seed_number(seed: Any) -> int:
+    """As in NumPy, None asks for a fresh seed."""
+    if seed is None:
+        return int.from_bytes(os.urandom(8), "little")
     whole_number(seed, "seed", 0)
     return int(seed) % 2**64
 

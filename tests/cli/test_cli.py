@@ -171,6 +171,18 @@ def test_an_interrupt_leaves_no_traceback(run, monkeypatch):
     assert run("threshold t.csv", 130).err == "betastar: error: interrupted\n"
 
 
+def test_an_interrupt_while_starting_leaves_no_traceback():
+    script = """
+import signal, sys
+sys.addaudithook(lambda event, details: event == "import" and details[0] == "numpy" and signal.raise_signal(2))
+signal.signal(2, signal.default_int_handler)
+from betastar.cli import main
+sys.exit(main(["threshold", "--example"]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (130, "betastar: error: interrupted\n")
+
+
 def test_version(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import Floats
-from .._checks import LN2, ConvergenceWarning, optional_import, whole_number
+from .._checks import LN2, ConvergenceWarning, optional_import, seed_number, whole_number
 from .._encodings import Partition
 from .._frontier import _checked_betas
 from .._joint import Joint
@@ -94,7 +94,7 @@ def held_out_frontier(
     clusters: int | None = None,
     ordered: bool = False,
     blocks: int = 30,
-    seed: int = 0,
+    seed: int | None = 0,
     threads: int | None = None,
     progress: Progress = None,
     executor: Executor | None = None,
@@ -118,7 +118,8 @@ def held_out_frontier(
         raise ValueError(
             f"{folds} folds need as many {'blocks' if sample.blocks else 'samples'}, but there are {units}"
         )
-    search = Search.checked(joint, clusters, max(_TOLERANCE * joint.mutual_information, 1e-9), DEFAULT_MAX_ITER, seed)
+    tolerance = max(_TOLERANCE * joint.mutual_information, 1e-9)
+    search = Search.checked(joint, clusters, tolerance, DEFAULT_MAX_ITER, seed_number(seed))
     run = default_run(threads)
     beta_star = core.threshold(joint._table, 0, 1e-10, 2000, 0, False, False, 0, run)["value"]
     knee = joint.mutual_information / joint.sufficient_entropy if joint.sufficient_entropy else 0.0

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._checks import whole_number
+from .._counting.columns import split_columns
+from .._counting.labels import complete_samples
+from .._counting.pairs import encode_variable
 from .._joint import Joint, as_joint
 from .._windows import Windows
 from .sample import Sample
@@ -41,11 +44,14 @@ def read(
     return joint, _of_counts(joint) if windows is None else _of_windows(windows, blocks), windows
 
 
-def _in_order(x: Any, y: Any, options: dict[str, Any]) -> Windows:
-    from .._counting.columns import split_columns
-    from .._counting.labels import complete_samples
-    from .._counting.pairs import encode_variable
+def holds_counts(joint: Joint) -> bool:
+    """Whether a table looks like a sample: whole numbers, and more of them than probabilities would add up to."""
+    counts = joint.counts
+    cells = counts if isinstance(counts, np.ndarray) else counts.data
+    return 2 < joint.total <= _LARGEST_SAMPLE and bool((cells == np.rint(cells)).all())
 
+
+def _in_order(x: Any, y: Any, options: dict[str, Any]) -> Windows:
     if options.get("weights") is not None:
         raise ValueError("samples in time order cannot have weights")
     first, second = (

@@ -73,7 +73,7 @@ def estimate_beta_star(
     blocks: int = 30,
     repeats: int | None = None,
     permutations: int | None = None,
-    seed: int = 0,
+    seed: int | None = 0,
     threads: int | None = None,
     progress: Progress = None,
     executor: Executor | None = None,

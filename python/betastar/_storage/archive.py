@@ -13,8 +13,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._atomic import replacing
 from .._checks import require_memory
+from .atomic import replacing
 from .errors import FileFormatError, NewerFileError
 
 VERSION = 1

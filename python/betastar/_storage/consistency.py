@@ -10,7 +10,7 @@ import numpy as np
 
 from .._arrays import LARGEST_DIMENSION, Csr, Labels
 from .._encodings import Blend, Encoding, Explicit, Partition, Softmax
-from .._estimate import HeldOutFrontier
+from .._estimate.held_out import HeldOutFrontier
 from .._frontier import Frontier
 from .._gaussian import Gaussian
 from .._gaussian.results import GaussianSolution

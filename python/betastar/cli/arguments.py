@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import betastar as bs
 
+SOLVER_OPTIONS = ("clusters", "alpha", "threads", "seed", "time_limit")
 FILE_OPTIONS = ("header", "totals", "decimal", "delimiter", "encoding", "sheet", "skip")
 TABLE_OPTIONS = ("label_columns", "blank_as_zero")
 RECORD_OPTIONS = ("weight", "missing", "na", "x_bins", "y_bins", "gaussian", "targets")

@@ -12,34 +12,33 @@ import numpy as np
 import betastar as bs
 
 from .._arrays import is_sparse
+from .._estimate.inputs import holds_counts
 from .._own_encoders import compact_encoder
 from . import facts, text
-from .arguments import given
-from .outputs import new_figure, to_csv, write_columns
+from .arguments import SOLVER_OPTIONS, given
+from .facts import Findings
+from .outputs import save_and_plot, to_csv, write_columns
 
-Findings = tuple[dict[str, Any], str]
-
-_SOLVER_OPTIONS = ("clusters", "alpha", "threads", "seed", "time_limit")
 _MOST_COLUMNS = 1024  # of an encoder that is written as a matrix whatever its size
 
 
 def threshold(joint: bs.Joint, arguments: Namespace) -> Findings:
-    result = bs.beta_star(joint, **given(arguments, "method", "certify", *_SOLVER_OPTIONS))
+    result = bs.beta_star(joint, **given(arguments, "method", "certify", *SOLVER_OPTIONS))
     if arguments.output:
         columns = {"p_x": joint.p_x, "witness": result.witness if result.alpha == 1 else result.partition}
         if 0 < result.alpha < 1 and not is_sparse(result.witness):
             columns |= {f"z{z}": q for z, q in enumerate(result.witness.T)}
         write_columns(arguments.output, columns, joint.x_labels)
-    _save(result, arguments)
+    save_and_plot(result, arguments)
     found = facts.of_threshold(result, joint) | facts.of_joint(joint)
     return found, text.paragraphs(text.threshold(found), text.witness(found), text.table(found))
 
 
 def solve(joint: bs.Joint, arguments: Namespace) -> Findings:
-    result = bs.solve(joint, **given(arguments, "beta", "tishby_beta", "rate", "relevance", *_SOLVER_OPTIONS))
+    result = bs.solve(joint, **given(arguments, "beta", "tishby_beta", "rate", "relevance", *SOLVER_OPTIONS))
     if arguments.output:
         _write_encoder(result, arguments.output)
-    _save(result, arguments, result.plot)
+    save_and_plot(result, arguments, result.plot)
     found = facts.of_solution(result) | facts.of_joint(joint)
     return found, text.paragraphs(
         ["The optimum" if result.converged else "The best found", *text.solution(found, found)],
@@ -49,25 +48,25 @@ def solve(joint: bs.Joint, arguments: Namespace) -> Findings:
 
 
 def frontier(joint: bs.Joint, arguments: Namespace) -> Findings:
-    curve = bs.frontier(joint, **given(arguments, "betas", *_SOLVER_OPTIONS))
+    curve = bs.frontier(joint, **given(arguments, "betas", *SOLVER_OPTIONS))
     points = facts.of_points(curve)
     if arguments.output:
         write_columns(arguments.output, points)
-    _save(curve, arguments, _plane(curve), curve.plot_beta)
+    save_and_plot(curve, arguments, _plane(curve), curve.plot_beta)
     found = {"beta_star": curve.threshold.value, **points, "converged": curve.converged} | facts.of_joint(joint)
     return found, "" if arguments.output else to_csv(points)
 
 
 def report(joint: bs.Joint, arguments: Namespace) -> Findings:
     found: dict[str, Any] = {"estimate": None}
-    if not arguments.exact and arguments.alpha in (None, 1) and facts.holds_counts(joint):
+    if not arguments.exact and arguments.alpha in (None, 1) and holds_counts(joint):
         estimate = bs.estimate_beta_star(joint, **given(arguments, "confidence", "threads", "seed"))
         found["estimate"] = facts.of_estimate(estimate)
-    curve = bs.frontier(joint, **given(arguments, *_SOLVER_OPTIONS))
+    curve = bs.frontier(joint, **given(arguments, *SOLVER_OPTIONS))
     knee, points = curve.knee(), facts.of_points(curve)
     if arguments.output:
         write_columns(arguments.output, points)
-    _save(curve, arguments, _plane(curve), knee.plot)
+    save_and_plot(curve, arguments, _plane(curve), knee.plot)
     found |= facts.of_threshold(curve.threshold, joint) | facts.of_joint(joint)
     found |= {"knee": facts.of_solution(knee), "frontier": points}
     rates = np.linspace(0, curve.rate.max(), 9)[1:]
@@ -93,16 +92,6 @@ def _write_encoder(result: bs.Solution, name: str) -> None:
         write_columns(name, {"z": cells.col, "q": cells.data}, [labels[row] for row in cells.row.tolist()])
     else:
         write_columns(name, {f"z{z}": q for z, q in enumerate(result.encoder.T)}, labels)
-
-
-def _save(result: Any, arguments: Namespace, *panels: Callable[..., object]) -> None:
-    if arguments.save:
-        result.save(arguments.save)
-    if panels and arguments.plot:
-        figure, axes = new_figure(len(panels))
-        for draw, ax in zip(panels, axes, strict=True):
-            draw(ax)
-        figure.savefig(arguments.plot)
 
 
 COMMANDS = {command.__name__: command for command in (threshold, solve, frontier, report)}

@@ -11,20 +11,15 @@ import betastar as bs
 
 from .._arrays import Floats, is_sparse
 from .._encodings import Softmax
-from .._estimate.inputs import _LARGEST_SAMPLE
 from .._own_encoders import compact_encoder
 
 Facts = dict[str, Any]
+Findings = tuple[Facts, str]  # for --json, and as text
 
 _LISTED = 10  # labels for a witness, and heaviest clusters of a solution
 _LISTED_IN_CLUSTER = 5
 _POINT = ("beta", "rate", "relevance", "entropy", "objective", "clusters", "gap", "certified", "status")
-
-
-def holds_counts(joint: bs.Joint) -> bool:
-    counts = joint.counts
-    cells = counts if isinstance(counts, np.ndarray) else counts.data
-    return 2 < joint.total <= _LARGEST_SAMPLE and bool((cells == np.rint(cells)).all())
+_ESTIMATE = ("value", "low", "high", "confidence", "plug_in", "p_value", "samples", "permutations", "informative")
 
 
 def of_joint(joint: bs.Joint) -> Facts:
@@ -36,7 +31,7 @@ def of_threshold(result: bs.Threshold, joint: bs.Joint) -> Facts:
     informative = result.value > 0
     return {
         "beta_star": result.value,
-        **_fields(result, "upper", "certified", "converged", "max_correlation_sq", "tishby_beta", "method"),
+        **fields(result, "upper", "certified", "converged", "max_correlation_sq", "tishby_beta", "method"),
         "witness_rows": _favoured(joint.x_labels, result._favoured, joint.p_x, _LISTED * informative),
         "witness_columns": _favoured(joint.y_labels, tilt @ joint.table, joint.p_y, _LISTED * informative),
     }
@@ -53,8 +48,8 @@ def of_solution(result: bs.Solution) -> Facts:
                 rows = _favoured(joint.x_labels, q_x, joint.p_x, _LISTED_IN_CLUSTER)
                 columns = _favoured(joint.y_labels, q_y, joint.p_y, _LISTED_IN_CLUSTER)
                 largest.append({"cluster": z, "mass": mass, "rows": rows, "columns": columns})
-    found = _fields(result, *_POINT, "converged", "iterations", "tishby_beta", "alpha") | {"largest_clusters": largest}
-    return found | (_fields(result, "target_relevance") if joint.targets else {})
+    found = fields(result, *_POINT, "converged", "iterations", "tishby_beta", "alpha") | {"largest_clusters": largest}
+    return found | (fields(result, "target_relevance") if joint.targets else {})
 
 
 def of_points(curve: bs.Frontier) -> Facts:
@@ -63,8 +58,7 @@ def of_points(curve: bs.Frontier) -> Facts:
 
 
 def of_estimate(estimate: bs.Estimate) -> Facts:
-    found = _fields(estimate, "value", "low", "high", "confidence", "plug_in", "p_value", "samples", "permutations")
-    return found | _fields(estimate, "informative")
+    return fields(estimate, *_ESTIMATE)
 
 
 def _has_soft_part(result: bs.Solution) -> bool:
@@ -75,7 +69,7 @@ def _flat(line: Any) -> Floats:
     return np.ravel(line.toarray() if is_sparse(line) else line)
 
 
-def _fields(result: object, *names: str) -> Facts:
+def fields(result: object, *names: str) -> Facts:
     return {name: getattr(result, name) for name in names}
 
 

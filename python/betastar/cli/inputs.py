@@ -6,19 +6,17 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from .. import examples
-from .._files import read_records, read_table
-from .._gaussian import Gaussian
-from .._joint import Joint
+import betastar as bs
+
 from .._targets import of_columns
 from .arguments import FILE_OPTIONS, RECORD_OPTIONS, TABLE_OPTIONS, UsageError, given
 
 
 def input_path(arguments: Namespace) -> str:
-    return str(Path(examples.__file__).with_name("caithness.csv")) if arguments.example else str(arguments.file)
+    return str(Path(bs.examples.__file__).with_name("caithness.csv")) if arguments.example else str(arguments.file)
 
 
-def read_input(arguments: Namespace, notes: list[str]) -> Joint | Gaussian:
+def read_input(arguments: Namespace, notes: list[str]) -> bs.Joint | bs.Gaussian:
     if bool(arguments.x) != bool(arguments.y):
         raise UsageError("records need both --x and --y")
     misplaced = given(arguments, *(TABLE_OPTIONS if arguments.x else RECORD_OPTIONS))
@@ -30,14 +28,14 @@ def read_input(arguments: Namespace, notes: list[str]) -> Joint | Gaussian:
         if arguments.x:
             options = given(arguments, *FILE_OPTIONS, *RECORD_OPTIONS, "threads")
             return _read_records(path, arguments, notes=notes, **options)
-        return read_table(path, notes=notes, **given(arguments, *FILE_OPTIONS, *TABLE_OPTIONS))
+        return bs.read_table(path, notes=notes, **given(arguments, *FILE_OPTIONS, *TABLE_OPTIONS))
     except ValueError as error:
         raise ValueError(f"{'standard input' if path == '-' else path}: {error}") from None
 
 
 def _read_records(
     path: str, arguments: Namespace, gaussian: bool = False, targets: Any = None, **options: Any
-) -> Joint | Gaussian:
+) -> bs.Joint | bs.Gaussian:
     x, y = arguments.x, arguments.y
     if gaussian:
         from .._files.measurements import read_measurements
@@ -45,10 +43,10 @@ def _read_records(
         for name in given(arguments, "x_bins", "y_bins", "targets", "confidence"):
             raise UsageError(f"--{name.replace('_', '-')} cannot be used with --gaussian")
         values, weights = read_measurements(path, [*x, *y], **options)
-        return Gaussian.from_samples(values[:, : len(x)], values[:, len(x) :], weights)
+        return bs.Gaussian.from_samples(values[:, : len(x)], values[:, len(x) :], weights)
     if targets is not None and (len(targets) not in (0, len(y)) or len(set(y)) < len(y)):
         raise UsageError("--targets needs different --y columns, and either no weights or one for each")
-    joint = read_records(path, x, y, **options)
+    joint = bs.read_records(path, x, y, **options)
     if joint.total == joint.shape[0] > 1 and "weight" not in options:
         options["notes"].append("no value of X occurs twice, so X fixes Y; if X is a measurement, cut it with --x-bins")
     return joint if targets is None else of_columns(joint, y, targets or None)

@@ -8,7 +8,7 @@ import json
 import math
 import os
 from argparse import Namespace
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -103,9 +103,14 @@ def _spreadsheet_text(label: Hashable) -> str:
     return "'" + text if text.lstrip().startswith(tuple("=+-@'.0123456789")) else text
 
 
-def new_figure(panels: int) -> tuple[Any, Any]:
-    """A figure that needs no display, and its row of axes."""
-    from matplotlib.figure import Figure
+def save_and_plot(result: Any, arguments: Namespace, *panels: Callable[..., object]) -> None:
+    """Write the files of --save and --plot. Each panel draws on the axes that it is given."""
+    if arguments.save:
+        result.save(arguments.save)
+    if panels and arguments.plot:
+        from matplotlib.figure import Figure  # which needs no display
 
-    figure = Figure(figsize=(1 + 5.4 * panels, 4.8), dpi=150, layout="constrained")
-    return figure, figure.subplots(1, panels, squeeze=False)[0]
+        figure = Figure(figsize=(1 + 5.4 * len(panels), 4.8), dpi=150, layout="constrained")
+        for draw, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
+            draw(ax)
+        figure.savefig(arguments.plot)

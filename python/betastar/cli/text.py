@@ -18,11 +18,11 @@ def paragraphs(*parts: Lines) -> str:
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
-def _entry(name: str, value: str) -> str:
+def entry(name: str, value: str) -> str:
     return f"  {name:<15}{value}"
 
 
-def _label(label: Hashable) -> str:
+def safe_label(label: Hashable) -> str:
     """A label that cannot move the cursor or break the line."""
     name = label_text(label)
     name = name if len(name) <= _LABEL else name[: _LABEL - 3] + "..."
@@ -30,7 +30,7 @@ def _label(label: Hashable) -> str:
 
 
 def _labels(favoured: list[Facts]) -> str:
-    return ", ".join(_label(entry["label"]) for entry in favoured)
+    return ", ".join(safe_label(one["label"]) for one in favoured)
 
 
 def table(found: Facts) -> Lines:
@@ -47,13 +47,13 @@ def estimate(found: Facts | None) -> Lines:
     if not found["informative"]:
         lead = [
             f"The sample cannot tell beta*: {interval}",
-            _entry("cause", "too few values recur, or a variable never varies"),
-            _entry("remedy", "fewer columns, bins (--x-bins) or more samples"),
+            entry("cause", "too few values recur, or a variable never varies"),
+            entry("remedy", "fewer columns, bins (--x-bins) or more samples"),
         ]
     return [
         *lead,
-        _entry("samples", f"{found['samples']:,}"),
-        _entry("independence", f"p = {found['p_value']:.3g}, from {found['permutations']:,} permutations"),
+        entry("samples", f"{found['samples']:,}"),
+        entry("independence", f"p = {found['p_value']:.3g}, from {found['permutations']:,} permutations"),
     ]
 
 
@@ -61,9 +61,9 @@ def threshold(found: Facts) -> Lines:
     subject = " for the sample itself" if found.get("estimate") else ""
     return [
         f"beta* = {found['beta_star']:.10g}{subject}" + ("" if found["converged"] else " (not converged)"),
-        _entry("upper bound", f"{found['upper']:.10g}" + (", which certifies it" if found["certified"] else "")),
-        _entry("rho^2", f"{found['max_correlation_sq']:.10g}"),
-        _entry("Tishby's beta", f"{found['tishby_beta']:.10g}"),
+        entry("upper bound", f"{found['upper']:.10g}" + (", which certifies it" if found["certified"] else "")),
+        entry("rho^2", f"{found['max_correlation_sq']:.10g}"),
+        entry("Tishby's beta", f"{found['tishby_beta']:.10g}"),
     ]
 
 
@@ -72,8 +72,8 @@ def witness(found: Facts) -> Lines:
         return []
     return [
         "The first thing worth learning (the witness)",
-        _entry("rows", _labels(found["witness_rows"])),
-        _entry("columns", _labels(found["witness_columns"])),
+        entry("rows", _labels(found["witness_rows"])),
+        entry("columns", _labels(found["witness_columns"])),
     ]
 
 
@@ -81,13 +81,13 @@ def solution(found: Facts, joint: Facts) -> Lines:
     information = joint["mutual_information"]
     share = f", {found['relevance'] / information:.1%} of I(X;Y)" if information else ""
     return [
-        _entry("beta", f"{found['beta']:.10g}"),
-        _entry("rate", f"{found['rate']:.8g} bits"),
-        _entry("relevance", f"{found['relevance']:.8g} bits{share}"),
-        *(_entry("", f"{bits:.8g} for {_label(name)}") for name, bits in found.get("target_relevance", {}).items()),
-        _entry("objective", f"{found['objective']:.8g} bits"),
-        _entry("clusters", f"{found['clusters']:,}"),
-        _entry("status", f"{found['status']}, gap {found['gap']:.2g} bits" + (", certified" * found["certified"])),
+        entry("beta", f"{found['beta']:.10g}"),
+        entry("rate", f"{found['rate']:.8g} bits"),
+        entry("relevance", f"{found['relevance']:.8g} bits{share}"),
+        *(entry("", f"{bits:.8g} for {safe_label(name)}") for name, bits in found.get("target_relevance", {}).items()),
+        entry("objective", f"{found['objective']:.8g} bits"),
+        entry("clusters", f"{found['clusters']:,}"),
+        entry("status", f"{found['status']}, gap {found['gap']:.2g} bits" + (", certified" * found["certified"])),
     ]
 
 

@@ -1,0 +1,32 @@
+"""From the arguments to what is printed."""
+
+from __future__ import annotations
+
+import warnings
+from argparse import Namespace
+
+from .._joint import Joint
+from . import gaussian
+from .arguments import respell
+from .commands import COMMANDS
+from .inputs import read_input
+from .outputs import check_outputs, to_json
+
+
+def run(arguments: Namespace) -> tuple[str, list[str], list[str]]:
+    """Do the command, and return its output, the notes on how the file was read, and the warnings."""
+    check_outputs(arguments)
+    notes: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        warnings.simplefilter("always", RuntimeWarning)
+        joint = read_input(arguments, notes)
+        if isinstance(joint, Joint):
+            facts, text = COMMANDS[arguments.command](joint, arguments)
+        else:
+            facts, text = gaussian.run(joint, arguments)
+    notes = [respell(note) for note in notes]
+    cautions = list(dict.fromkeys(respell(str(warning.message)) for warning in caught))
+    if arguments.json:
+        text = to_json({**facts, "notes": notes, "warnings": cautions})
+    return text, notes, cautions
