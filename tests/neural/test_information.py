@@ -45,5 +45,5 @@ def test_mine_divides_its_gradient_by_the_moving_average(generator):
 def test_bad_samples_are_named():
     with pytest.raises(ValueError, match="at least 200 samples"):
         neural.estimate_information(np.ones(10), np.ones(10))
-    with pytest.raises(ValueError, match="y must hold numbers"):
+    with pytest.raises(ValueError, match="y must hold real numbers"):
         neural.estimate_information(np.ones(300), ["a"] * 300)

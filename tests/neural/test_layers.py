@@ -198,6 +198,13 @@ def test_a_step_runs_where_the_model_is_down_to_a_batch_of_one(kind, task, place
         assert place == "meta" or all(weight.grad.isfinite().all() for weight in layer.parameters())
 
 
+def test_a_model_of_mixed_types_is_measured(generator):
+    body, layer = set_to(nn.Linear(1, 1), 1.0).bfloat16(), gaussian_channel(1, 1, generator)
+    body.register_forward_hook(lambda _module, _input, output: output.float())
+    found = neural.measure(nn.Sequential(body, layer), np.ones((6, 1)), np.arange(6) % 2)
+    assert found.rate == pytest.approx(0.5 / math.log(2), abs=1e-5)
+
+
 def test_mistakes_are_named(generator):
     layer, labels = neural.VariationalBottleneck(3, 2, generator=generator), torch.arange(6) % 2
     with pytest.raises(ValueError, match="no bottleneck"):
@@ -214,5 +221,11 @@ def test_mistakes_are_named(generator):
         neural.measure(layer, torch.ones(6, 3), torch.ones(6), task="regression")
     with pytest.raises(ValueError, match="labels run from 1 to 2"):
         neural.measure(layer, torch.ones(6, 3), labels + 1)
+    with pytest.raises(ValueError, match="labels run from -1 to 0"):
+        neural.BottleneckLoss(layer, 0.1)(layer(torch.ones(6, 3)), labels - 1)
+    with pytest.raises(TypeError, match="not Tensor and ndarray"):
+        neural.BottleneckLoss(layer, 0.1)(layer(torch.ones(6, 3)), labels.numpy())
+    with pytest.raises(ValueError, match="needs numbers"):
+        neural.measure(layer, torch.ones(6, 3), ["a", "b"] * 3)
     with pytest.raises(TypeError, match="y is missing"):
         neural.measure(layer, torch.ones(6, 3))

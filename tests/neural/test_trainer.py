@@ -1,8 +1,11 @@
 import math
+import multiprocessing
 import pickle
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import betastar as bs
@@ -54,6 +57,56 @@ def test_a_controller_ends_at_its_target(flipped, name, target):
     assert trained.beta == controller.beta
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, partial(torch.autocast, "cpu")])
+def test_the_callers_mode_does_not_change_a_training(flipped, mode):
+    def figures():
+        return repr(neural.Trainer(*flipped, steps=10)(0.1)), neural.estimate_information(*flipped, steps=10)
+
+    with mode():
+        inside = figures()
+    assert inside == figures()
+
+
+def test_the_unit_and_type_of_x_do_not_matter(flipped):
+    x, y = flipped
+    forms = x, 1e-200 * x, 1e200 * x, torch.tensor(x).bfloat16()
+    first, *others = (neural.Trainer(form, y, steps=10)(0.1).relevance for form in forms)
+    assert others == pytest.approx([first] * 3, abs=1e-3)
+
+
+def test_a_data_frames_columns_are_matched_by_name(flipped):
+    frame = pd.DataFrame(flipped[0], columns=["a", "b"])
+    model = neural.Trainer(frame, flipped[1], steps=10)(0.1)
+    np.testing.assert_array_equal(model.predict_proba(frame[["b", "a"]]), model.predict_proba(flipped[0]))
+    with pytest.raises(ValueError, match="no column 'b'"):
+        model.predict(frame.rename(columns={"b": "c"}))
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_a_pickled_model_holds_none_of_the_samples(flipped, task):
+    x, y = flipped
+    few, all_of_them = (neural.Trainer(x[:n], y[:n], task=task, steps=1)(0.1) for n in (100, len(x)))
+    assert len(pickle.dumps(all_of_them)) < len(pickle.dumps(few)) + 100
+
+
+@pytest.mark.parametrize("bottleneck", ["variational", "mine"])
+def test_a_diverged_training_is_reported(flipped, bottleneck):
+    with pytest.warns(RuntimeWarning, match="diverged"):
+        model = neural.Trainer(*flipped, bottleneck=bottleneck, steps=3, learning_rate=1e30)(0.1)
+    assert not math.isfinite(model.rate)
+
+
+def test_another_process_gives_the_same_search_and_sweep(flipped):
+    train = neural.Trainer(*flipped, **{**QUICK, "steps": 60})
+
+    def results(executor):
+        sweep = neural.sweep_beta(train, 0.64, fractions=[0.1], executor=executor)
+        return neural.find_collapse(train, 0.6, trials=4, executor=executor), repr(sweep), repr(sweep.best_model)
+
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert results(pool) == results(None)
+
+
 def test_a_missed_target_is_reported(flipped):
     with pytest.warns(RuntimeWarning, match="missed its target"):
         neural.Trainer(*flipped, steps=20)(neural.BetaController(relevance=5))
@@ -88,6 +141,8 @@ def test_training_repeats_exactly_in_threads_and_leaves_global_randomness_alone(
     ("change", "cause"),
     [
         ({"x": np.where(np.arange(100) == 7, math.nan, 1)}, r"x\[7\] is nan"),
+        ({"x": np.ma.masked_equal(np.arange(100), 7)}, r"x\[7\] is nan"),
+        ({"x": np.arange(100) * 1j}, "real numbers"),
         ({"y": np.arange(99) % 2}, "100 samples but y has 99"),
         ({"y": np.linspace(0, 1, 100)}, "task='regression'"),
         ({"y": ["a", None] * 50}, "missing"),

@@ -5,9 +5,10 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from .._checks import optional_import
-from ._collapse import Collapse, Trial, find_collapse
+from ._collapse import Collapse, find_collapse
 from ._controller import BetaController
 from ._sweep import Sweep, sweep_beta
+from ._trials import Trial
 
 if TYPE_CHECKING:
     from ._critics import MINE as MINE

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arrays import as_floats
+
 
 def one_of(name: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
@@ -19,17 +21,18 @@ def same_length(x: Any, y: Any) -> None:
 
 def to_numpy(values: Any) -> NDArray[Any]:
     """An array from a list, a data frame or a tensor on any device."""
-    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        if values.is_floating_point() and values.element_size() < 4:  # NumPy has no bfloat16
+            values = values.float()
+    return np.asarray(values)
 
 
 def numbers(name: str, values: Any) -> NDArray[np.float64]:
     """Finite numbers with one sample along the first axis."""
     if hasattr(values, "toarray"):
         raise TypeError(f"{name} is sparse; pass {name}.toarray(), or reduce its dimension first")
-    try:
-        array = to_numpy(values).astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers: {error}") from error
+    array = as_floats(to_numpy(values) if hasattr(values, "detach") else values, name)
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"{name} must hold one sample in each row, but its shape is {array.shape}")
     if not np.isfinite(array).all():

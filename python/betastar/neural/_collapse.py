@@ -1,6 +1,5 @@
 """Finding the β at which a model collapses, by a bisection that allows for wrong answers."""
 
-import json
 import math
 import os
 import warnings
@@ -8,35 +7,20 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsFloat
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
-from .._checks import positive_number, whole_number
-from ._trials import rate_and_relevance, run_each
+from .._checks import positive_number, real_number, whole_number
+from ._belief import Belief
+from ._journal import Journal
+from ._trials import Trial, rate_and_relevance, run_each
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# The prior on log β is a Cauchy around the prediction: its tails make the bracket grow fast if that is far off.
-_PRIOR_WIDTH = 0.25
-_FARTHEST_FACTOR = 1e6
-_TAIL, _JUST_BEYOND = 0.05, 0.9
 # The default floor is the larger of a share of the best relevance seen, and of what this much rate costs at β.
 _FLOOR_SHARE, _FLOOR_RATE = 0.03, 0.02
 
 _Result = tuple[float, float, float]
-
-
-class Trial(NamedTuple):
-    """One training, in bits."""
-
-    beta: float
-    rate: float
-    relevance: float
-    collapsed: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,7 +88,7 @@ def find_collapse(
         executor: runs the trainings of a round at the same time. The result is the same as without it.
         per_round: the trainings in a round. 1 learns most from each; more keep more workers busy.
     """
-    if float(prediction) == 0:
+    if real_number(prediction, "prediction") == 0:
         raise ValueError("the prediction is 0, so nothing is learnable at any β; to search anyway, start from a guess")
     start, tol = positive_number(prediction, "prediction"), positive_number(tol, "tol")
     trials, per_round = whole_number(trials, "trials", 1), whole_number(per_round, "per_round", 1)
@@ -112,10 +96,10 @@ def find_collapse(
         raise ValueError(f"error_rate must be at least 0 and below 0.5, not {error_rate}")
     floor = None if floor is None else positive_number(floor, "floor")
     settings = {"prediction": _rounded(start), "floor": floor, "error_rate": error_rate, "per_round": per_round}
-    journal = _Journal(checkpoint, settings)
+    journal = Journal(checkpoint, settings)
 
     asked: list[float] = []
-    belief = _Belief(_rounded(start), [], error_rate)
+    belief = Belief(_rounded(start), [], error_rate)
     while len(asked) < trials and not belief.interval()[1] <= (1 + tol) * belief.interval()[0]:
         splits = belief.splits(per_round)
         if start < 1 and 1 not in asked:  # β* is at most 1, so look beyond it only after trying it
@@ -127,9 +111,7 @@ def find_collapse(
         for beta, result in run_each(partial(_measured, train), untried, executor):
             journal.add(beta, result)
         asked += betas
-        belief = _Belief(
-            _rounded(start), _judged([(beta, *journal.results[beta]) for beta in asked], floor), error_rate
-        )
+        belief = Belief(_rounded(start), _judged([(beta, *journal.results[beta]) for beta in asked], floor), error_rate)
 
     if diverged := [trial.beta for trial in belief.trials if not math.isfinite(trial.rate + trial.relevance)]:
         message = f"the results at β = {diverged} are not finite, and count as collapsed"
@@ -160,73 +142,3 @@ def _judged(results: Sequence[_Result], floor: float | None) -> list[Trial]:
         Trial(beta, rate, relevance, bits <= (floor or max(_FLOOR_SHARE * max(kept), _FLOOR_RATE * beta)))
         for (beta, rate, relevance), bits in zip(results, kept, strict=True)
     ]
-
-
-class _Belief:
-    """The posterior of the collapse point. Between two tried β it is the prior times a constant."""
-
-    def __init__(self, prediction: float, trials: list[Trial], error_rate: float) -> None:
-        self.trials, self._prediction = trials, prediction
-        ordered = sorted(trials)
-        self._betas = [0.0, *(trial.beta for trial in ordered), math.inf]
-        ratios = [1 / _FARTHEST_FACTOR, *(trial.beta / prediction for trial in ordered), _FARTHEST_FACTOR]
-        self._angles = np.arctan(np.log(ratios) / _PRIOR_WIDTH)  # a Cauchy is uniform in this angle
-        # Moving the collapse point past a trial makes its verdict wrong if it collapsed, and right if not.
-        wrong = np.cumsum([0, *(1 if trial.collapsed else -1 for trial in ordered)])
-        mass = np.diff(self._angles).clip(0) * (error_rate / (1 - error_rate)) ** (wrong - wrong.min())
-        self._cumulative = np.append(0, np.cumsum(mass)) / mass.sum()
-
-    def quantiles(self, levels: ArrayLike) -> NDArray[np.float64]:
-        angles = np.interp(np.asarray(levels, dtype=np.float64), self._cumulative, self._angles)
-        return np.asarray(self._prediction * np.exp(_PRIOR_WIDTH * np.tan(angles)))
-
-    def splits(self, count: int) -> NDArray[np.float64]:
-        """The β that cut the probability evenly, but one checks the outermost trial if too much rests on it."""
-        levels = np.arange(1, count + 1) / (count + 1)
-        below, above = self._cumulative[1], 1 - self._cumulative[-2]
-        if 2 * _TAIL < below < levels[0]:
-            levels[0] = _JUST_BEYOND * below
-        elif 2 * _TAIL < above < levels[0]:
-            levels[-1] = 1 - _JUST_BEYOND * above
-        return self.quantiles(levels)
-
-    def interval(self) -> tuple[float, float]:
-        """Widened to tried β where there are any, so that it does not lean on the prior's shape between two."""
-        first, last = np.searchsorted(self._cumulative, [_TAIL, 1 - _TAIL])
-        low, high = self._betas[first - 1], self._betas[last]
-        verdicts = {trial.collapsed for trial in self.trials}
-        if low == 0 and False in verdicts:
-            low = float(self.quantiles(_TAIL))
-        if high == math.inf and True in verdicts:
-            high = float(self.quantiles(1 - _TAIL))
-        return low, high
-
-
-class _Journal:
-    """The finished trials by β, kept in a file if there is one."""
-
-    def __init__(self, path: str | os.PathLike[str] | None, settings: dict[str, Any]) -> None:
-        self._path, self._settings = None if path is None else Path(path), settings
-        self.results: dict[float, tuple[float, float]] = {}
-        if self._path is not None and self._path.exists() and self._path.stat().st_size:
-            try:
-                saved = json.loads(self._path.read_bytes())
-                earlier = {name: saved["settings"][name] for name in settings}
-                self.results = {float(trial["beta"]): rate_and_relevance(trial) for trial in saved["trials"]}
-            except (KeyError, TypeError, ValueError) as error:
-                raise ValueError(f"{path} is not a collapse search's checkpoint; name another file") from error
-            if changed := {name: value for name, value in earlier.items() if value != settings[name]}:
-                raise ValueError(f"{path} holds a search with {changed}; pass the same, or name another file")
-        self._save()  # a path that cannot be written should fail before the first training, not after
-
-    def add(self, beta: float, result: tuple[float, float]) -> None:
-        self.results[beta] = result
-        self._save()
-
-    def _save(self) -> None:
-        if self._path is None:
-            return
-        trials = [{"beta": beta, "rate": rate, "relevance": bits} for beta, (rate, bits) in self.results.items()]
-        draft = self._path.with_name(f".{self._path.name}.{os.getpid()}.tmp")
-        draft.write_text(json.dumps({"settings": self._settings, "trials": trials}, indent=1), encoding="utf-8")
-        draft.replace(self._path)

@@ -9,10 +9,11 @@ from torch import Tensor
 
 from .._checks import positive_number, whole_number
 from ._checks import matrix, one_of, same_length
+from ._coding import Standardiser
 from ._critics import CRITICS, Critic
 from ._likelihoods import BLOCK, blocks
 from ._measure import mean_in_bits
-from ._networks import BestWeights, Descent, Standardiser, batches, seeded
+from ._networks import BestWeights, Descent, batches, learning, seeded, to_tensor
 from ._seeds import stream
 
 _FEWEST_SAMPLES = 200
@@ -50,25 +51,26 @@ def estimate_information(
     """
     one_of("estimator", estimator, CRITICS)
     steps, batch_size = whole_number(steps, "steps", 1), whole_number(batch_size, "batch_size", 2)
+    learning_rate = positive_number(learning_rate, "learning_rate")
     x, y = matrix("x", x), matrix("y", y)
     same_length(x, y)
     if len(x) < _FEWEST_SAMPLES:
         raise ValueError(f"a critic needs at least {_FEWEST_SAMPLES} samples, not {len(x)}")
     cuts = np.cumsum([round(_HELD_OUT_SHARE * len(x)), min(round(_VALIDATION_SHARE * len(x)), _MOST_VALIDATION)])
     parts = np.split(stream(seed, "splitting").permutation(len(x)), cuts)
-    x, y = (Standardiser(values[parts[-1]])(values).to(device) for values in (x, y))
-    test, validation, training = ((x[rows], y[rows]) for rows in parts)
+    device, generator = torch.device(device), seeded(seed, "training")
 
-    generator = seeded(seed, "training")
-    critic = CRITICS[estimator](x.shape[1], y.shape[1], generator=generator).to(device)
-    descent, best = Descent(critic, positive_number(learning_rate, "learning_rate"), steps), BestWeights(critic, steps)
-    with torch.enable_grad():
+    with learning(device):
+        x, y = (to_tensor(Standardiser(values[parts[-1]])(values), device) for values in (x, y))
+        test, validation, training = ((x[rows], y[rows]) for rows in parts)
+        critic = CRITICS[estimator](x.shape[1], y.shape[1], generator=generator).to(device)
+        descent, best = Descent(critic, learning_rate, steps), BestWeights(critic, steps)
         for step, rows in zip(range(1, steps + 1), batches(len(parts[-1]), batch_size, generator), strict=False):
             descent.step(-critic.train()(training[0][rows], training[1][rows]))
             if step in best.due:
                 best.offer(float(_by_block(critic, *validation, size=batch_size).mean()))
-    best.restore()
-    value, error = mean_in_bits(_by_block(critic, *test, size=min(BLOCK, len(test[0]) // _FEWEST_BLOCKS)))
+        best.restore()
+        value, error = mean_in_bits(_by_block(critic, *test, size=min(BLOCK, len(test[0]) // _FEWEST_BLOCKS)))
     return Information(max(value, 0.0), error)  # a constant critic scores 0
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .._checks import alpha_number
 from ._checks import one_of
 from ._critics import CRITICS
 from ._likelihoods import BLOCK, blocks, gaussian_scores
@@ -118,6 +119,8 @@ class CriticBottleneck(Bottleneck):
 
     def rate_bound(self, records: Tensor) -> Tensor:
         """The tighter of two bounds that owe nothing to the critic."""
+        if not records.isfinite().all():
+            return records.new_full((len(records),), math.nan)
         left_out = torch.cat([_leave_one_out(*block.unbind(dim=1)) for block in blocks(records, BLOCK)])
         return min(left_out, _gaussian_divergence(records[:, 0]), key=lambda terms: float(terms.mean()))
 
@@ -133,9 +136,7 @@ class DiscreteBottleneck(Bottleneck):
 
     def __init__(self, in_features: int, size: int, *, alpha: float = 0.0, generator: torch.Generator | None) -> None:
         super().__init__(generator)
-        if not 0 <= alpha <= 1:
-            raise ValueError(f"alpha must be from 0 to 1, not {alpha}")
-        self.alpha = alpha
+        self.alpha = alpha_number(alpha)
         self.logits = linear(in_features, size, generator)
 
     def _encode(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:

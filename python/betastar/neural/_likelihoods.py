@@ -1,13 +1,12 @@
 """How a model's output is scored against a target, in training and on held-out data. All in nats."""
 
 import math
-from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
 
 from ._checks import one_of
-from ._networks import full_precision
+from ._networks import full_precision, without_autocast
 
 # Bounds that compare each sample with the others do so within blocks, which keeps their cost linear.
 BLOCK = 512
@@ -49,9 +48,6 @@ class Classification:
     def relevance_bound(self, output: Tensor, target: Tensor) -> Tensor:
         """One term a sample, whose mean is H(Y) less the cross-entropy."""
         logits, labels = self._checked(output, target)
-        if labels.min() < 0 or labels.max() >= logits.shape[1]:
-            span = f"{int(labels.min())} to {int(labels.max())}"
-            raise ValueError(f"the model has classes 0 to {logits.shape[1] - 1}, but the labels run from {span}")
         return self._gains(logits, labels, labels.bincount().to(logits))
 
     def accuracy(self, output: Tensor, target: Tensor) -> float:
@@ -72,7 +68,12 @@ class Classification:
         logits = full_precision(output).reshape(len(output), -1)
         if logits.shape[1] == 1:
             logits = nn.functional.pad(logits, (1, 0))
-        return logits, target.reshape(-1).long()
+        labels = target.reshape(-1).long()
+        # On another device, looking at the labels would make every step wait for it.
+        if labels.is_cpu and (labels.min() < 0 or labels.max() >= logits.shape[1]):
+            span = f"{int(labels.min())} to {int(labels.max())}"
+            raise ValueError(f"the model has classes 0 to {logits.shape[1] - 1}, but the labels run from {span}")
+        return logits, labels
 
 
 class Regression:
@@ -134,8 +135,7 @@ class Regression:
 
 
 def _second_moment(residual: Tensor) -> Tensor:
-    device = residual.device.type  # autocast would round the product to half precision
-    with torch.autocast(device, enabled=False) if torch.amp.is_autocast_available(device) else nullcontext():
+    with without_autocast(residual.device):  # it would round the product to half precision
         return residual.T @ residual / len(residual)
 
 

@@ -49,6 +49,8 @@ class BottleneckLoss:
 
     def __call__(self, output: Tensor | Sequence[Tensor], target: Tensor | Sequence[Tensor]) -> Tensor:
         outputs, targets = ([part] if isinstance(part, Tensor) else part for part in (output, target))
+        if not all(isinstance(part, Tensor) for part in (*outputs, *targets)):
+            raise TypeError(f"the loss takes tensors, not {type(output).__name__} and {type(target).__name__}")
         if not len(outputs) == len(targets) == len(self._likelihoods):
             raise ValueError(
                 f"got {len(outputs)} outputs and {len(targets)} targets for {len(self._likelihoods)} tasks; "

@@ -1,6 +1,7 @@
 """A model's rate and relevance on held-out data."""
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -52,11 +53,11 @@ def measure(
     Args:
         model: takes a batch of x to logits, or in regression to predictions, through its bottlenecks only.
         x, y: held-out tensors or arrays, or as `x` alone an iterable of `(x, y)` batches such as a `DataLoader`.
-            They are moved to the model's device a batch at a time.
+            Each batch of x gets the device of the model's first weight, and its type too unless x is integers.
         task: "classification" or "regression".
     """
     scorer, layers = likelihood(task), bottlenecks(model)
-    weight = next(layers[0].parameters())
+    weight = next(weight for weight in model.parameters() if weight.is_floating_point())
     generator = seeded(seed, "measuring")
     seen = []
     with evaluating(model, generator):
@@ -80,6 +81,9 @@ def measure(
     rates = torch.stack([layer.rate_bound(rows.double()) for layer, rows in zip(layers, records, strict=True)])
     rate, rate_error = mean_in_bits(rates.sum(dim=0))
     relevance, relevance_error = mean_in_bits(scorer.relevance_bound(output, target))
+    if not math.isfinite(rate + relevance):
+        message = "the rate or relevance is not finite: the training diverged, or the samples hold NaN"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
     layer_rates = tuple(mean_in_bits(terms)[0] for terms in rates)
     return Measurement(rate, relevance, rate_error, relevance_error, scorer.accuracy(output, target), layer_rates)
 
@@ -90,7 +94,12 @@ def mean_in_bits(nats: Tensor) -> tuple[float, float]:
 
 
 def _tensor(values: Any) -> Tensor:
-    return values if isinstance(values, Tensor) else torch.from_numpy(to_numpy(values).copy())
+    if isinstance(values, Tensor):
+        return values
+    array = to_numpy(values)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"measuring needs numbers, and classes as the model numbers them, not {array.dtype}")
+    return torch.from_numpy(array.copy())
 
 
 def _sliced(x: Any, y: Any, size: int) -> Iterator[tuple[Any, Any]]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import pairwise
 from typing import Any
 
@@ -9,11 +10,21 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from .._checks import whole_number
+from .._runtime import _stop_if_abandoned
 from ._seeds import stream
 
 _CHECKS = 20
+_ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.99,
+    "eps": 1e-8,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+}
 
 
 def seeded(seed: int, purpose: str) -> torch.Generator:
@@ -31,6 +42,17 @@ def full_precision(values: Tensor) -> Tensor:
     return values.to(torch.promote_types(values.dtype, torch.float32))
 
 
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    return torch.autocast(device.type, enabled=False) if torch.amp.is_autocast_available(device.type) else nullcontext()
+
+
+@contextmanager
+def learning(device: torch.device) -> Iterator[None]:
+    """Lets a network train whatever the caller's mode. Autocast would keep using its copy of the first weights."""
+    with torch.inference_mode(False), torch.enable_grad(), without_autocast(device):
+        yield
+
+
 def linear(inputs: int, outputs: int, generator: torch.Generator | None) -> nn.Linear:
     layer = nn.Linear(
         whole_number(inputs, "the input width", 1), whole_number(outputs, "a layer's width", 1), device="meta"
@@ -45,15 +67,9 @@ def hidden_layers(widths: Sequence[int], generator: torch.Generator | None) -> l
     return [part for pair in pairwise(widths) for part in (linear(*pair, generator), nn.ReLU())]
 
 
-class Standardiser:
-    """Gives each column zero mean and unit variance; a constant column becomes zero."""
-
-    def __init__(self, samples: NDArray[np.float64]) -> None:
-        self.mean = samples.mean(axis=0)
-        self.scale = np.where(np.ptp(samples, axis=0) > 0, samples.std(axis=0), np.inf)
-
-    def __call__(self, samples: NDArray[np.float64]) -> Tensor:
-        return torch.as_tensor((samples - self.mean) / self.scale, dtype=torch.get_default_dtype())
+def to_tensor(values: NDArray[Any], device: torch.device) -> Tensor:
+    """Floats get PyTorch's default type."""
+    return torch.as_tensor(values, dtype=torch.get_default_dtype() if values.dtype.kind == "f" else None, device=device)
 
 
 def batches(samples: int, size: int, generator: torch.Generator) -> Iterator[Tensor]:
@@ -65,19 +81,28 @@ def batches(samples: int, size: int, generator: torch.Generator) -> Iterator[Ten
 
 
 class Descent:
-    """Adam with a learning rate that falls to zero, so that the last steps settle."""
+    """Adam with a learning rate that falls to zero, so that the last steps settle.
+
+    The `Adam` class would import PyTorch's compiler, which takes a second and changes the environment and the
+    warning filters. Its function does not.
+    """
 
     def __init__(self, network: nn.Module, learning_rate: float, steps: int) -> None:
-        parameters = list(network.parameters())
-        fused = parameters[0].device.type in ("cpu", "cuda")
-        self._adam = torch.optim.Adam(parameters, learning_rate, betas=(0.9, 0.99), fused=fused)
+        self._weights: list[Tensor] = list(network.parameters())
+        device = self._weights[0].device
+        self._fused = device.type in ("cpu", "cuda")
+        self._means, self._squares = ([torch.zeros_like(weight) for weight in self._weights] for _ in range(2))
+        self._counts = [
+            torch.zeros((), dtype=torch.float32, device=device if self._fused else "cpu") for _ in self._weights
+        ]
         self._rates = (learning_rate * min(1.0, 2 * (1 - step / steps)) for step in range(steps))
 
     def step(self, loss: Tensor) -> None:
-        self._adam.param_groups[0]["lr"] = next(self._rates)
-        self._adam.zero_grad()
-        torch.autograd.backward(loss)
-        self._adam.step()
+        _stop_if_abandoned(0)
+        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self._weights)]
+        with torch.no_grad():
+            moments = self._means, self._squares
+            adam(self._weights, gradients, *moments, [], self._counts, fused=self._fused, lr=next(self._rates), **_ADAM)
 
 
 class BestWeights:

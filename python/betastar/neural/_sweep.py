@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arrays import read_only
 from .._checks import positive_number
 from ._checks import matrix, numbers, one_of, same_length, to_numpy
 from ._seeds import stream
@@ -84,15 +86,17 @@ def sweep_beta(
 
     # Each model is scored as it arrives, so that one which cannot be scored stops the sweep early.
     models, scores = {}, {}
-    for beta, model in run_each(train, betas, executor):
-        predict = getattr(model, "predict", model)
-        if not callable(predict):
-            raise TypeError(f"train must return a model with predict(x), or a function of x, not {model!r}")
-        models[beta], scores[beta] = model, [_SCORES[str(task)](to_numpy(predict(rows)), y) for rows in (x, noisy_x)]
-    clean, noisy = np.array([scores[beta] for beta in betas]).T
+    with closing(run_each(train, betas, executor)) as trained:
+        for beta, model in trained:
+            predict = getattr(model, "predict", model)
+            if not callable(predict):
+                raise TypeError(f"train must return a model with predict(x), or a function of x, not {model!r}")
+            models[beta] = model
+            scores[beta] = [_SCORES[str(task)](to_numpy(predict(rows)), y) for rows in (x, noisy_x)]
+    clean, noisy = read_only(np.array([scores[beta] for beta in betas])).T
     merit = np.nan_to_num({"accuracy": clean, "noisy_accuracy": noisy, "both": clean + noisy}[by], nan=-np.inf)
     best = int(np.flatnonzero(merit == merit.max())[-1])
-    return Sweep(np.array(betas), clean, noisy, tuple(models[beta] for beta in betas), best)
+    return Sweep(read_only(np.array(betas)), clean, noisy, tuple(models[beta] for beta in betas), best)
 
 
 def _accuracy(predicted: NDArray[Any], y: NDArray[Any]) -> float:

@@ -1,4 +1,4 @@
-"""What the ready-made trainer returns: a network, its held-out bounds, and the coding of its inputs and targets."""
+"""What the ready-made trainer returns: a network with its held-out bounds."""
 
 import copy
 from dataclasses import dataclass
@@ -10,50 +10,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .._checks import whole_number
-from .._classifier import class_codes
-from ._checks import matrix, numbers, to_numpy
+from ._checks import to_numpy
+from ._coding import Classes, Inputs, Quantities
 from ._layers import bottlenecks
 from ._measure import Measurement
-from ._networks import Standardiser, seeded
+from ._networks import seeded
 
 _ROWS_AT_ONCE = 4096
-
-
-class Classes:
-    """Labels of any type, as class numbers."""
-
-    def __init__(self, y: Any) -> None:
-        values = to_numpy(y)
-        if values.ndim == 0 or values.size != len(values):
-            raise ValueError(f"classification needs one label a sample, but y has shape {values.shape}")
-        if values.dtype.kind == "f" and (numbers("y", values) % 1).any():
-            raise ValueError("y holds fractions, which are not class labels; pass task='regression'")
-        codes, labels = class_codes(values if hasattr(y, "detach") else y)
-        self.labels, self.width = np.array(labels, dtype=values.dtype), len(labels)
-        self.coded = torch.tensor(codes, dtype=torch.long)
-
-    def decode(self, probabilities: NDArray[np.float64]) -> NDArray[Any]:
-        return np.asarray(self.labels[probabilities.argmax(axis=1)])
-
-
-class Quantities:
-    """Regression targets, whitened. Constant and redundant columns, whose likelihood is unbounded, drop out."""
-
-    def __init__(self, y: Any) -> None:
-        self._shape = np.shape(y)[1:]
-        values = matrix("y", y)
-        columns = Standardiser(values)
-        left, spread, axes = np.linalg.svd((values - columns.mean) / columns.scale, full_matrices=False)
-        kept = spread > 1e-6 * spread[0]
-        self.width = int(kept.sum())
-        if not self.width:
-            raise ValueError("y is constant, so there is nothing to learn")
-        root = np.sqrt(len(values))
-        self._mean, self._basis = columns.mean, spread[kept, None] / root * axes[kept] * values.std(axis=0)
-        self.coded = torch.as_tensor(left[:, kept] * root, dtype=torch.get_default_dtype())
-
-    def decode(self, whitened: NDArray[np.float64]) -> NDArray[Any]:
-        return np.asarray(self._mean + whitened @ self._basis).reshape(-1, *self._shape)
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +27,7 @@ class TrainedModel(Measurement):
     """The β that training ended at."""
     network: nn.Sequential
     """Hidden layers, the bottleneck and a linear decoder, on standardised inputs."""
-    _inputs: Standardiser
+    _inputs: Inputs
     _targets: Classes | Quantities
 
     @property
@@ -103,10 +66,8 @@ class TrainedModel(Measurement):
         return network
 
     def _batches(self, x: Any) -> list[Tensor]:
-        samples, weight = matrix("x", x), next(self.network.parameters())
-        if samples.shape[1] != len(self._inputs.mean):
-            raise ValueError(f"x has {samples.shape[1]} features, but the model takes {len(self._inputs.mean)}")
-        return [rows.to(weight) for rows in torch.split(self._inputs(samples), _ROWS_AT_ONCE)]
+        weight = next(self.network.parameters())
+        return [rows.to(weight) for rows in torch.split(torch.from_numpy(self._inputs.encode(x)), _ROWS_AT_ONCE)]
 
     def _summary(self) -> str:
         return f"beta={self.beta:.4g}, {super()._summary()}"

@@ -1,7 +1,7 @@
 """A ready-made bottleneck network for those who have only arrays."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from .._checks import positive_number, whole_number
+from .._arrays import frame_labels
+from .._checks import non_negative_number, positive_number, whole_number
 from ._checks import matrix, one_of, same_length, to_numpy
+from ._coding import Classes, Inputs, Quantities, Standardiser
 from ._controller import BetaController
 from ._critics import CRITICS
 from ._layers import Bottleneck, CriticBottleneck, DiscreteBottleneck, VariationalBottleneck
 from ._loss import BottleneckLoss
 from ._measure import FEWEST_SAMPLES, Measurement, measure
-from ._networks import BestWeights, Descent, Standardiser, batches, hidden_layers, linear, seeded
+from ._networks import BestWeights, Descent, batches, hidden_layers, learning, linear, seeded, to_tensor
 from ._seeds import stream
-from ._trained import Classes, Quantities, TrainedModel
+from ._trained import TrainedModel
 
 _WARM_UP_SHARE, _HARDENING_SHARE = 0.1, 0.6
 _WIDEST_CODE = 64
@@ -65,28 +67,39 @@ class Trainer:
         one_of("task", task, ("classification", "regression"))
         one_of("bottleneck", bottleneck, ("variational", *CRITICS, "discrete"))
         samples = matrix("x", x)
-        self._targets = Classes(y) if task == "classification" else Quantities(y)
-        same_length(samples, self._targets.coded)
-        self._test, self._validation, self._training = _split(len(samples), held_out, seed)
-        self._inputs = Standardiser(samples[self._training])
-        self._x, self._y = self._inputs(samples).to(device), self._targets.coded.to(device)
-        self.held_out = samples[self._test], to_numpy(y)[self._test]
+        self._targets: Classes | Quantities
+        self._targets, coded = Classes.of(y) if task == "classification" else Quantities.of(y)
+        same_length(samples, coded)
+        test, validation, training = _split(len(samples), held_out, seed)
+        self._inputs = Inputs(Standardiser(samples[training]), frame_labels(x)[1])
+        # Arrays, because sending tensors to another process moves them into shared memory, which a container may lack.
+        self._parts = [
+            (self._inputs.standardise(samples[rows]).astype(np.float32), coded[rows])
+            for rows in (test, validation, training)
+        ]
+        self.held_out = samples[test], to_numpy(y)[test]
         """The x, flattened, and y that no training sees."""
 
         self.task, self._bottleneck, self._squared, self._seed = task, bottleneck, squared, seed
         default_size = 2 * self._targets.width if bottleneck == "discrete" else min(self._targets.width, _WIDEST_CODE)
         self._size = default_size if size is None else whole_number(size, "size", 1)
+        if not isinstance(hidden, Iterable):
+            raise TypeError(f"hidden must be a sequence of widths, such as ({hidden},)")
         self._widths = (samples.shape[1], *(whole_number(width, "a hidden width", 1) for width in hidden))
         self._steps, self._batch_size = whole_number(steps, "steps", 1), whole_number(batch_size, "batch_size", 2)
         self._learning_rate = positive_number(learning_rate, "learning_rate")
+        self._device = torch.device(device)
 
     def __call__(self, beta: float | BetaController) -> TrainedModel:
         """Train at a fixed β, or under a controller, which is updated at every step."""
+        if not isinstance(beta, BetaController):
+            beta = non_negative_number(beta, "beta")
         generator = seeded(self._seed, "training")
-        network = self._network(generator)
-        with torch.enable_grad():
-            self._train(network, beta, generator)
-        measured = self._measure(network.eval(), self._test)
+        with learning(self._device):
+            test, validation, training = ([to_tensor(side, self._device) for side in part] for part in self._parts)
+            network = self._network(generator)
+            self._train(network, beta, training, validation, generator)
+            measured = self._measure(network.eval(), test)
         if isinstance(beta, BetaController):
             if not beta.reached:
                 message = f"{beta} missed its target: it is out of this model's reach, or needs more steps"
@@ -104,27 +117,34 @@ class Trainer:
         else:
             kind = DiscreteBottleneck if self._bottleneck == "discrete" else VariationalBottleneck
             layer = kind(*shape, generator=generator)
-        return nn.Sequential(*body, layer, linear(self._size, self._targets.width, generator)).to(self._x)
+        return nn.Sequential(*body, layer, linear(self._size, self._targets.width, generator)).to(self._device)
 
-    def _train(self, network: nn.Sequential, beta: float | BetaController, generator: torch.Generator) -> None:
+    def _train(
+        self,
+        network: nn.Sequential,
+        beta: float | BetaController,
+        training: list[Tensor],
+        validation: list[Tensor],
+        generator: torch.Generator,
+    ) -> None:
         loss = BottleneckLoss(network, beta, task=self.task, squared=self._squared)
         descent, best = Descent(network, self._learning_rate, self._steps), BestWeights(network, self._steps)
-        x, y = self._x[self._training], self._y[self._training]
+        x, y = training
         for step, rows in zip(range(1, self._steps + 1), batches(len(x), self._batch_size, generator), strict=False):
             # At full β from the start, a code can die before the decoder has found a use for it. The other
             # layers get no warm-up: at a low β their codes saturate, and no gradient brings them back.
             if not isinstance(beta, BetaController) and self._bottleneck == "variational":
-                loss.beta = float(beta) * min(1.0, step / (_WARM_UP_SHARE * self._steps))
+                loss.beta = beta * min(1.0, step / (_WARM_UP_SHARE * self._steps))
             if isinstance(layer := network[-2], DiscreteBottleneck):
                 layer.alpha = max(0.0, 1 - step / (_HARDENING_SHARE * self._steps))
             descent.step(loss(*_mirrored_pass(network, x[rows], y[rows])))
             if not isinstance(beta, BetaController) and step in best.due:
-                now = self._measure(network, self._validation)
-                best.offer(now.relevance - float(beta) * (now.rate**2 if self._squared else now.rate))
+                now = self._measure(network, validation)
+                best.offer(now.relevance - beta * (now.rate**2 if self._squared else now.rate))
         best.restore(_OVERFIT_MARGIN)
 
-    def _measure(self, network: nn.Module, rows: NDArray[np.intp]) -> Measurement:
-        return measure(network, self._x[rows], self._y[rows], task=self.task, seed=self._seed)
+    def _measure(self, network: nn.Module, samples: list[Tensor]) -> Measurement:
+        return measure(network, *samples, task=self.task, seed=self._seed)
 
 
 def _mirrored_pass(network: nn.Sequential, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -143,7 +163,7 @@ def _mirrored_pass(network: nn.Sequential, x: Tensor, y: Tensor) -> tuple[Tensor
 
 def _split(samples: int, held_out: float, seed: int) -> list[NDArray[np.intp]]:
     """Row numbers for the reported bounds, for noticing overfitting, and for training."""
-    if not 0 < held_out < 1:
+    if positive_number(held_out, "held_out") >= 1:
         raise ValueError(f"held_out must be a share between 0 and 1, not {held_out}")
     test = round(held_out * samples)
     validation = min(round(_VALIDATION_SHARE * (samples - test)), _MOST_VALIDATION)
