@@ -1,8 +1,6 @@
 #include "betastar/peel.hpp"
 
-#include <cmath>
-
-#include "betastar/divergence.hpp"
+#include "betastar/hard/labels.hpp"
 #include "betastar/state.hpp"
 
 namespace betastar {
@@ -10,14 +8,8 @@ namespace {
 
 constexpr int kMostPasses = 4;
 
-// The entropy, times the total, of splitting a total into a part and the rest.
-double split_entropy(double part, double total) {
-  const double share = part / total;
-  return share > 0 && share < 1 ? -part * std::log(share) - (total - part) * std::log1p(-share) : 0;
-}
-
-std::vector<std::int32_t> likeliest_clusters(Iteration& iteration, const SoftEncoder& encoder) {
-  std::vector<std::int32_t> labels(iteration.table().rows());
+hard::Labels likeliest_clusters(Iteration& iteration, const SoftEncoder& encoder) {
+  hard::Labels labels(iteration.table().rows());
   const auto choose = [&](const Block& block) {
     for (Index i = 0; i < block.rows.size(); ++i) {
       const double* row = block.values.row(i);
@@ -30,69 +22,41 @@ std::vector<std::int32_t> likeliest_clusters(Iteration& iteration, const SoftEnc
   return labels;
 }
 
-// Numbers the labels in order of first use; a negative label is a row alone.
-void renumber(std::vector<std::int32_t>& labels, Index groups) {
-  std::vector<std::int32_t> number(groups, -1);
-  std::int32_t count = 0;
-  for (std::int32_t& label : labels) {
-    if (label >= 0 && number[label] < 0) number[label] = count++;
-    label = label < 0 ? count++ : number[label];
-  }
-}
-
 }  // namespace
 
 Point peel(Iteration& iteration, const Point& base) {
   const Table& table = iteration.table();
   const MatrixView w = table.channel();
-  Point point = base;
-  point.labels = likeliest_clusters(iteration, base.soft);
+  hard::Labels labels = likeliest_clusters(iteration, base.soft);
 
-  // Summed afresh for each pass, so that the rounding of the subtractions does not build up.
+  // A row that is alone has a label beyond the groups.
   Matrix groups(base.soft.clusters(), table.cols());
-  Vector weights;
-  const auto sum_groups = [&] {
+  for (int pass = 0; pass < kMostPasses; ++pass) {
+    // Summed afresh, so that the rounding of the subtractions does not build up.
     groups.setZero();
     for (Index x = 0; x < table.rows(); ++x) {
-      if (point.labels[x] >= 0) w.add_row(x, table.p_x[x], &groups(point.labels[x], 0));
+      if (labels[x] < groups.rows()) w.add_row(x, table.p_x[x], &groups(labels[x], 0));
     }
-    weights = groups.rowwise().sum();
-  };
-  sum_groups();
-  for (int pass = 0; pass < kMostPasses; ++pass) {
+    Vector weights = groups.rowwise().sum();
     Index peeled = 0;
     for (Index x = 0; x < table.rows(); ++x) {
       if (x % 256 == 0) iteration.context().checkpoint();
-      const Index z = point.labels[x];
-      if (z < 0) continue;
-      double gain = (1 - base.beta) * split_entropy(table.p_x[x], weights[z]);
+      const Index z = labels[x];
+      if (z >= groups.rows()) continue;
+      const double p = table.p_x[x];
+      double gain = (1 - base.beta) * hard::split_entropy(p, weights[z] - p);
       w.for_row(x, [&](Index y, double value) {
-        if (gain > 0) gain -= split_entropy(table.p_x[x] * value, groups(z, y));
+        if (gain > 0) gain -= hard::split_entropy(p * value, groups(z, y) - p * value);
       });
       if (gain <= 0) continue;
-      w.add_row(x, -table.p_x[x], &groups(z, 0));
-      weights[z] -= table.p_x[x];
-      point.labels[x] = -1;
+      w.add_row(x, -p, &groups(z, 0));
+      weights[z] -= p;
+      labels[x] = static_cast<std::int32_t>(groups.rows() + x);
       ++peeled;
     }
-    sum_groups();
     if (peeled <= table.rows() / 1000) break;
   }
-
-  Information& found = point.information = {};
-  const auto count = [&](double weight, double information) {
-    found.relevance += weight * information;
-    found.entropy -= weight * std::log(weight);
-  };
-  for (Index x = 0; x < table.rows(); ++x) {
-    if (point.labels[x] < 0) count(table.p_x[x], table.row_information[x]);
-  }
-  for (Index z = 0; z < groups.rows(); ++z) {
-    if (weights[z] > 0) count(weights[z], divergence(groups.row(z).transpose() / weights[z], table.p_y));
-  }
-  found.rate = found.entropy;
-  renumber(point.labels, groups.rows());
-  return point;
+  return hard::hard_point(table, std::move(labels));
 }
 
 }  // namespace betastar

@@ -6,7 +6,7 @@
 namespace betastar {
 
 // Sends each row to its likeliest cluster, and then gives a cluster of its own to each row that gains from one. As beta
-// falls this goes over into the sufficient statistic. The result is a hard point that keeps `base` as its soft part.
+// falls this goes over into the sufficient statistic.
 Point peel(Iteration& iteration, const Point& base);
 
 }  // namespace betastar

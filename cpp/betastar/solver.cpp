@@ -23,13 +23,10 @@ SolveOptions reseeded(SolveOptions options, Index number) {
 
 // Z = the component is a function of Y as well as of X. Components beyond the limit share clusters.
 Point component_point(const Table& table, Index limit) {
-  Point point;
-  point.labels = components(table);
-  for (std::int32_t& label : point.labels) label = static_cast<std::int32_t>(label % limit);
-  Vector masses = Vector::Zero(point.clusters());
-  for (Index x = 0; x < table.rows(); ++x) masses[point.labels[x]] += table.p_x[x];
-  const double entropy = -(masses * masses.log()).sum();
-  point.information = {entropy, entropy, entropy};
+  hard::Labels labels = components(table);
+  for (std::int32_t& label : labels) label = static_cast<std::int32_t>(label % limit);
+  Point point = hard::hard_point(table, std::move(labels));
+  point.information.relevance = point.information.entropy;  // exactly
   return point;
 }
 

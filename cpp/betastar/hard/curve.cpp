@@ -12,13 +12,9 @@ constexpr double kTargetSlack = 5e-13;
 // For rate to be minimised first, and relevance only to break ties.
 constexpr double kHugeBeta = 1e6;
 
-double slope(const Point& low, const Point& high, double alpha) {
-  return (high.information.relevance - low.information.relevance) / (cost(high, alpha) - cost(low, alpha));
-}
-
 // The optimum at the beta where two points tie.
 Point solve_between(GeneralSolver& solver, const Point& low, const Point& high) {
-  return solver.solve(std::max(slope(low, high, solver.alpha()), 0.0), std::array{low, high});
+  return solver.solve(std::max(chord_slope(low, high, solver.alpha()), 0.0), std::array{low, high});
 }
 
 // Adds a point to a concave hull, and drops those that it hides.
@@ -27,8 +23,8 @@ void add_to_hull(std::vector<Point>& hull, Point point, double alpha) {
   hull.insert(std::upper_bound(hull.begin(), hull.end(), point, cheaper), std::move(point));
   for (Index i = 1; i < std::ssize(hull);) {
     const bool flat = hull[i].information.relevance <= hull[i - 1].information.relevance;
-    if (flat ||
-        (i + 1 < std::ssize(hull) && slope(hull[i - 1], hull[i], alpha) <= slope(hull[i], hull[i + 1], alpha))) {
+    if (flat || (i + 1 < std::ssize(hull) &&
+                 chord_slope(hull[i - 1], hull[i], alpha) <= chord_slope(hull[i], hull[i + 1], alpha))) {
       hull.erase(hull.begin() + i);
       i = std::max<Index>(i - 1, 1);
     } else {
@@ -40,8 +36,8 @@ void add_to_hull(std::vector<Point>& hull, Point point, double alpha) {
 // A search may have returned a point for a beta at which a later one is better. It then gets a beta of its own.
 void mend_betas(GeneralSolver& solver, std::vector<Point>& hull) {
   for (std::size_t i = 0; i < hull.size(); ++i) {
-    const double most = i > 0 ? slope(hull[i - 1], hull[i], solver.alpha()) : kInfinity;
-    const double least = i + 1 < hull.size() ? slope(hull[i], hull[i + 1], solver.alpha()) : 0;
+    const double most = i > 0 ? chord_slope(hull[i - 1], hull[i], solver.alpha()) : kInfinity;
+    const double least = i + 1 < hull.size() ? chord_slope(hull[i], hull[i + 1], solver.alpha()) : 0;
     if (hull[i].certified || (least <= hull[i].beta * (1 + 1e-9) && hull[i].beta <= most * (1 + 1e-9))) continue;
     hull[i].beta = std::min(std::max(hull[i].beta, least), most);
     hull[i].gap = solver.table().mutual_information - solver.objective(hull[i], hull[i].beta);
@@ -93,14 +89,10 @@ std::vector<Point> adaptive_frontier(GeneralSolver& solver, double resolution, d
 
   const auto wide = [&](const Point& low, const Point& high) {
     if (precision > 0) return low.clusters() != high.clusters() && low.beta - high.beta > precision * low.beta;
-    // The tangents at the two ends meet this far above their chord.
-    const double rising = low.beta - slope(low, high, alpha);
-    const double falling = slope(low, high, alpha) - high.beta;
-    const double room = (cost(high, alpha) - cost(low, alpha)) * rising * falling / (rising + falling);
     // Where the clusters have run out, a fine grid would add nothing.
     const bool rough = low.status == Status::kClusterBudget || high.status == Status::kClusterBudget;
     const double enough = rough ? std::max(resolution, 3e-3 * solver.table().mutual_information) : resolution;
-    return rising > 0 && falling > 0 && room > (solver.enumerable() ? 0 : enough);
+    return room_above_chord(low, high, alpha) > (solver.enumerable() ? 0 : enough);
   };
   std::set<std::pair<double, double>> tried;
   for (std::size_t i = 0; i + 1 < hull.size() && tried.size() < kMostSolves && !solver.context().out_of_time();) {

@@ -99,8 +99,7 @@ Point GeneralSolver::solve_hard(double beta, std::span<const Point> from) {
 }
 
 Point GeneralSolver::solve_fenced(const Goal& goal, const Point& low, const Point& high) {
-  const double slope =
-      (high.information.relevance - low.information.relevance) / (cost(high, alpha_) - cost(low, alpha_));
+  const double slope = chord_slope(low, high, alpha_);
   std::vector<Point> starts{low, high};
   if (alpha_ > 0) starts = {solve_hard(slope, {}), solve_hard(slope * (1 - alpha_), {}), solve_hard(0, {})};
   Point best = search_.solve(goal, starts);

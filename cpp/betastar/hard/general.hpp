@@ -75,7 +75,4 @@ class GeneralSolver {
   std::optional<Critical> threshold_;
 };
 
-// Soft encoders with the logits of a beta * alpha below this are hard, to rounding.
-inline constexpr double kSmallestSoftness = 1e-10;
-
 }  // namespace betastar::hard

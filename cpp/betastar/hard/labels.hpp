@@ -1,12 +1,17 @@
 // Hard encoders as a label for each row of W, and what a search among them is after.
 #pragma once
 
-#include "betastar/point.hpp"
+#include <cmath>
+
+#include "betastar/chord.hpp"
 #include "betastar/simd.hpp"
 
 namespace betastar::hard {
 
 using Labels = std::vector<std::int32_t>;
+
+// Roughly the multiply-adds in a logarithm.
+inline constexpr double kLogCost = 30;
 
 // The largest I(Z;Y) - beta * H(Z) within a fence.
 struct Goal {
@@ -29,8 +34,11 @@ EIGEN_ALWAYS_INLINE Pack entropy_term(Pack part, Pack rest, Pack inverse_whole) 
   return part * select(left < 1e-4, series, 0.0 - log(part * inverse_whole));
 }
 
-inline double entropy_term(double part, double rest, double whole) {
-  return entropy_term(Pack(part), Pack(rest), Pack(1 / whole)).largest();
+// The entropy of cutting a mass into these two parts, times that mass. It is zero unless both are positive.
+inline double split_entropy(double first, double second) {
+  const auto [lesser, greater] = std::minmax(first, second);
+  const double share = lesser > 0 ? lesser / (lesser + greater) : 0;
+  return share > 0 ? -lesser * std::log(share) - greater * std::log1p(-share) : 0;
 }
 
 // Closes the gaps between labels, keeping their order, and returns how many there are.
@@ -39,10 +47,6 @@ Index compact(Labels& labels);
 // The partition, compacted and measured.
 Point hard_point(const Table& table, Labels labels);
 inline Point one_cluster(const Table& table) { return hard_point(table, Labels(table.rows(), 0)); }
-
-inline double cost(const Point& point, double alpha) {
-  return alpha * point.information.rate + (1 - alpha) * point.information.entropy;
-}
 
 // Relevance over cost, or 0 for the trivial encoder.
 inline double ratio(const Point& point, double alpha = 0) {

@@ -3,12 +3,10 @@
 #include <numeric>
 
 #include "betastar/reduce.hpp"
-#include "betastar/state.hpp"
 
 namespace betastar::hard {
 namespace {
 
-constexpr double kLogCost = 30;
 // A move must gain this much for each unit of the row's mass, so that rounding moves nothing.
 constexpr double kLeastUrge = 1e-11;
 // Rows are screened in batches of about this much work, against clusters that are frozen meanwhile.
@@ -16,105 +14,7 @@ constexpr double kBatchWork = 2e7;
 
 enum MoveRow : Index { kMass, kChange, kLog, kMoveRows };
 
-double merged_entropy(double first, double second) {
-  return entropy_term(first, second, first + second) + entropy_term(second, first, first + second);
-}
-
 }  // namespace
-
-Index compact(Labels& labels) {
-  Labels place(*std::max_element(labels.begin(), labels.end()) + 2, 0);
-  for (const std::int32_t label : labels) place[label + 1] = 1;
-  std::partial_sum(place.begin(), place.end(), place.begin());
-  for (std::int32_t& label : labels) label = place[label];
-  return place.back();
-}
-
-Point hard_point(const Table& table, Labels labels) {
-  const Index count = compact(labels);
-  Vector weights = Vector::Zero(count);
-  Labels first(count, -1);
-  Labels following(table.rows());
-  for (Index x = 0; x < table.rows(); ++x) {
-    weights[labels[x]] += table.p_x[x];
-    following[x] = std::exchange(first[labels[x]], x);
-  }
-  // The heaviest cluster comes last, so that the rest of each column is known without a subtraction.
-  std::vector<Index> order = largest(weights, count);
-  std::reverse(order.begin(), order.end());
-  Vector mass = Vector::Zero(table.cols());
-  Vector rest = Vector::Zero(table.cols());
-  std::vector<Index> touched;
-  double entropy = 0;
-  double equivocation = 0;
-  double lighter = 0;
-  for (const Index z : order) {
-    for (Index x = first[z]; x >= 0; x = following[x]) {
-      table.channel().for_row(x, [&](Index y, double value) {
-        const double amount = table.p_x[x] * value;
-        if (mass[y] == 0 && amount > 0) touched.push_back(y);
-        mass[y] += amount;
-      });
-    }
-    const bool last = z == order.back();
-    for (const Index y : touched) {
-      equivocation += entropy_term(mass[y], last ? rest[y] : table.p_y[y], table.p_y[y]);
-      rest[y] += std::exchange(mass[y], 0.0);
-    }
-    touched.clear();
-    entropy += entropy_term(weights[z], last ? lighter : 1, 1);
-    lighter += weights[z];
-  }
-  Point point;
-  point.labels = std::move(labels);
-  point.information = {.rate = entropy, .relevance = std::max(entropy - equivocation, 0.0), .entropy = entropy};
-  return point;
-}
-
-void Clusters::take_logs(Context& context) {
-  for_parts(context, cells_.rows(), kLogCost * static_cast<double>(cells_.rows() * width_), [&](Range part) {
-    for (Index y = part.begin; y < part.end; ++y) {
-      for (Index z = 0; z < width_; z += Pack::size) log(Pack::load(&mass(y, z))).store(&log_mass(y, z));
-    }
-  });
-}
-
-void Clusters::weigh_row(const MatrixView& matrix, Index row, double scale, double total, double beta,
-                         const double* signs, double* gains) const {
-  const auto cells = [&](const auto& visit) {
-    if (!matrix.sparse()) return matrix.for_row(row, [&](Index y, double value) { visit(y, scale * value); });
-    // A sparse row's columns are scattered beyond the cache, so each is fetched a few cells ahead.
-    constexpr Index kAhead = 6;
-    const Index end = matrix.starts[row + 1];
-    for (Index cell = matrix.starts[row]; cell < end; ++cell) {
-      const double* ahead = &cells_(matrix.columns[std::min(cell + kAhead, end - 1)], 0);
-      for (Index i = 0; i < 2 * width_; i += 8) Eigen::internal::prefetch(ahead + i);
-      visit(matrix.columns[cell], scale * matrix.values[cell]);
-    }
-  };
-  weigh(cells, total, beta, signs, gains);
-}
-
-Labels assign(const Matrix& state, const MatrixView& rows, double beta, Context& context) {
-  Clusters clusters(state.rows(), state.cols());
-  for (Index y = 0; y < state.rows(); ++y) {
-    for (Index z = 0; z < state.cols(); ++z) {
-      clusters.mass(y, z) = state(y, z);
-      clusters.mass(clusters.total_row(), z) += state(y, z);
-    }
-  }
-  clusters.take_logs(context);
-  const Vector signs = Vector::Ones(clusters.width());
-  Labels labels(rows.rows);
-  for_parts(context, rows.rows, kLogCost * static_cast<double>(rows.stored() * clusters.width()), [&](Range part) {
-    Vector gains(clusters.width());
-    for (Index row = part.begin; row < part.end; ++row) {
-      clusters.weigh_row(rows, row, 1, rows.cells(row).sum(), beta, signs.data(), gains.data());
-      gains.head(state.cols()).maxCoeff(&labels[row]);
-    }
-  });
-  return labels;
-}
 
 void shuffle(std::vector<Index>& items, Random& random) {
   for (Index i = std::ssize(items); i > 1; --i) std::swap(items[i - 1], items[random.below(i)]);
@@ -319,76 +219,6 @@ Labels Partition::carve(std::span<const Index> order, Index slot) {
   }
   for (const Index x : order.first(length)) best[x] = static_cast<std::int32_t>(slot);
   return best;
-}
-
-Labels Partition::merge_down(const Goal& goal, Index limit, bool by_ratio) {
-  recount();
-  const Index total = clusters_.total_row();
-  const auto weight = [&](Index z) { return clusters_.mass(total, z); };
-  std::vector<Index> alive;
-  for (Index z = 0; z < slots_; ++z) {
-    if (weight(z) > 0) alive.push_back(z);
-  }
-
-  // losses(j, z) is the relevance that merging the two would lose, and merits(j, z) ranks that merge.
-  Matrix losses(slots_, clusters_.width());
-  Matrix merits = Matrix::Constant(slots_, slots_, -kInfinity);
-  const Vector signs = Vector::Ones(clusters_.width());
-  const auto survey = [&](Index j) {
-    double own = -weight(j) * clusters_.log_mass(total, j);
-    const auto cells = [&](const auto& visit) {
-      for (Index y = 0; y < total; ++y) {
-        own += clusters_.mass(y, j) * clusters_.log_mass(y, j);
-        visit(y, clusters_.mass(y, j));
-      }
-    };
-    clusters_.weigh(cells, weight(j), 0, signs.data(), &losses(j, 0));
-    losses.row(j) = own - losses.row(j);
-    for (const Index z : alive) {
-      const double saved = merged_entropy(weight(j), weight(z));
-      if (z != j) merits(j, z) = by_ratio ? -losses(j, z) / saved : goal.beta * saved - losses(j, z);
-    }
-  };
-  const double survey_cost = kLogCost * static_cast<double>((total + 16) * slots_);
-  context_.parallel_for(std::ssize(alive), survey_cost * static_cast<double>(alive.size()),
-                        [&](Index i, int) { survey(alive[i]); });
-  std::vector<Index> partners(slots_);
-  for (const Index z : alive) merits.row(z).maxCoeff(&partners[z]);
-
-  // A pair is ranked in the row of whichever of the two changed last.
-  std::vector<std::pair<Index, Index>> merges;
-  std::size_t best_length = 0;
-  double best_value = -kInfinity;
-  while (true) {
-    const double value = goal.value(relevance_, entropy_);
-    const bool allowed = std::ssize(alive) <= limit;
-    if (allowed && (value > best_value || std::ssize(alive) == limit)) best_value = value, best_length = merges.size();
-    if (alive.size() == 1 || (goal.beta == 0 && best_value > -kInfinity)) break;
-    const Index kept = *std::max_element(
-        alive.begin(), alive.end(), [&](Index a, Index b) { return merits(a, partners[a]) < merits(b, partners[b]); });
-    const Index gone = partners[kept];
-    merges.emplace_back(kept, gone);
-    relevance_ -= losses(kept, gone);
-    entropy_ -= merged_entropy(weight(kept), weight(gone));
-    for (Index y = 0; y <= total; ++y) {
-      if (clusters_.mass(y, gone) > 0)
-        clusters_.log_mass(y, kept) = std::log(clusters_.mass(y, kept) += clusters_.mass(y, gone));
-    }
-    std::erase(alive, gone);
-    merits.col(gone) = merits.col(kept) = -kInfinity;
-    survey(kept);
-    for (const Index z : alive) {
-      if (partners[z] == kept || partners[z] == gone) merits.row(z).maxCoeff(&partners[z]);
-    }
-    context_.checkpoint();
-  }
-  spent_ += survey_cost * static_cast<double>(alive.size() + 2 * merges.size());
-
-  Labels root(slots_);
-  std::iota(root.begin(), root.end(), 0);
-  for (std::size_t i = best_length; i-- > 0;) root[merges[i].second] = root[merges[i].first];
-  for (std::int32_t& label : labels_) label = root[label];
-  return std::move(labels_);
 }
 
 }  // namespace betastar::hard

@@ -176,15 +176,12 @@ std::vector<Point> PartitionSearch::sharp_cuts(const Threshold& standard) {
   }
 
   // The best single row, however light.
-  const auto share_entropy = [](double part, double whole) {
-    const double rest = std::max(whole - part, 0.0);
-    return entropy_term(part, rest, whole) + entropy_term(rest, part, whole);
-  };
   Vector doubt = Vector::Zero(rows);
   for (Index x = 0; x < rows; ++x) {
     const double p = table_.p_x[x];
-    table_.channel().for_row(x, [&](Index y, double value) { doubt[x] += share_entropy(p * value, table_.p_y[y]); });
-    doubt[x] = p < 0.5 ? doubt[x] / share_entropy(p, 1) : 1;
+    table_.channel().for_row(
+        x, [&](Index y, double value) { doubt[x] += split_entropy(p * value, table_.p_y[y] - p * value); });
+    doubt[x] = p < 0.5 ? doubt[x] / split_entropy(p, 1 - p) : 1;
   }
   Index clearest = 0;
   doubt.minCoeff(&clearest);

@@ -11,6 +11,8 @@ constexpr Index kMostFailures = 16;
 constexpr int kMostRatioSteps = 100;
 // A soft encoder's cost is a difference of entropies, so below this its ratio is mostly rounding.
 constexpr double kLeastCost = 1e-7;
+// Soft encoders with the logits of a beta * alpha below this are hard, to rounding.
+constexpr double kSmallestSoftness = 1e-10;
 
 }  // namespace
 
