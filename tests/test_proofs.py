@@ -212,3 +212,11 @@ def test_general_bound_holds_when_its_budget_runs_out(spread):
     assert thorough.value < thorough.upper <= quick.upper * (1 + 1e-5)
     doeblin = 1 - (table / table.sum(1, keepdims=True)).min(0).sum()
     assert quick.upper <= min(doeblin + 1e-12, 3 * thorough.upper)
+
+
+@pytest.mark.parametrize("shape", [(2, 9), (9, 2), (4, 9), (9, 4), (30, 9)])
+def test_a_proof_stops_at_the_time_limit_with_a_bound_that_holds(shape):
+    table = random_table("plain", *shape, np.random.default_rng(0))
+    hurried, proved = bs.beta_star(table, certify=True, time_limit=1e-9), bs.beta_star(table, certify=True)
+    assert not hurried.certified
+    assert proved.upper < hurried.upper <= 1

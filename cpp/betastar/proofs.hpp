@@ -10,9 +10,9 @@ struct Proof {
   Vector witness;  // empty, or a distribution over the rows met on the way that may beat the best known
 };
 
-// The best bound on beta* that the budget buys, for a connected table with at least two rows and two columns.
-// `lower` is the best ratio known and `correlation_sq` is rho^2. `certify` asks for the larger budget.
-Proof prove_threshold(const Table& table, double lower, double correlation_sq, bool certify, Context& context);
+// The best bound on beta* that the budget and the time limit allow, for a connected table with at least two rows and
+// two columns. `lower` is the best ratio known, at least rho^2. `certify` asks for the larger budget.
+Proof prove_threshold(const Table& table, double lower, bool certify, Context& context);
 
 // Bounds the largest beta log c(q) over all decoders q, and so the duality gap of the solution whose log(p(x) / N(x))
 // are `log_weights`. The bound is infinite unless X or Y is binary, and otherwise comes within about `tolerance` of the

@@ -19,15 +19,10 @@ using Cells = Eigen::Map<const Vector>;
 // The most that rounding can move a sum of probabilities over one row.
 double rounding(const Table& table) { return std::numeric_limits<double>::epsilon() * (2.0 * table.cols() + 32); }
 
-Cells stored_cells(const Table& table, Index row) {
-  if (!table.sparse()) return {table.values.data() + row * table.cols(), table.cols()};
-  return {table.values.data() + table.starts[row], table.starts[row + 1] - table.starts[row]};
-}
-
 double doeblin_bound(const Table& table) {
   if (!table.sparse()) {
-    Vector least = stored_cells(table, 0);
-    for (Index row = 1; row < table.rows(); ++row) least = least.min(stored_cells(table, row));
+    Vector least = table.channel().cells(0);
+    for (Index row = 1; row < table.rows(); ++row) least = least.min(table.channel().cells(row));
     return 1 - least.sum();
   }
   Vector least(table.cols());
@@ -50,7 +45,7 @@ Vector hellinger_angles(const Table& table) {
     if (table.sparse()) {
       channel.for_row(row, [&](Index col, double value) { cosines[row] += std::sqrt(value) * centre[col]; });
     } else {
-      cosines[row] = (stored_cells(table, row).sqrt() * centre).sum();
+      cosines[row] = (channel.cells(row).sqrt() * centre).sum();
     }
   }
   // Twice the tangent of the half angle is a little more than the angle, and needs no inverse cosine.
@@ -71,7 +66,7 @@ class PairScan {
   double work() const { return work_; }
 
   void add(Index row, Index other) {
-    if (!table_.sparse()) return add_cells(stored_cells(table_, row), stored_cells(table_, other));
+    if (!table_.sparse()) return add_cells(table_.channel().cells(row), table_.channel().cells(other));
     first_.clear();
     second_.clear();
     Index a = table_.starts[row], b = table_.starts[other];
@@ -145,7 +140,7 @@ double pairwise_bound(const Table& table, double known, double budget, Context& 
     const double angle = angles[order[next]];
     const double covered_angle = std::asin(std::sqrt(std::min(scan.bound(), 1.0)));
     if (angles[order[0]] + angle <= covered_angle) break;
-    if (scan.work() > budget || (next + 1 == reach && reach < table.rows())) {
+    if (scan.work() > budget || context.out_of_time() || (next + 1 == reach && reach < table.rows())) {
       return std::max(scan.bound(), angle_bound(angles[order[0]] + angle));
     }
     for (Index earlier = 0; earlier < next && angles[order[earlier]] + angle > covered_angle; ++earlier) {

@@ -72,7 +72,7 @@ Proof search_curve(Curve& curve, const Goal& goal, double best, Context& context
   std::priority_queue<Stretch> open;
   open.push({goal.ceiling, origin, 0});
   open.push({goal.ceiling, origin, 1});
-  while (open.top().bound > goal.enough(best) && points.size() < Goal::kMostPoints) {
+  while (open.top().bound > goal.enough(best) && points.size() < Goal::kMostPoints && !context.out_of_time()) {
     const Stretch stretch = open.top();
     open.pop();
     const double near = points[stretch.near].tilt, far = points[stretch.far].tilt;

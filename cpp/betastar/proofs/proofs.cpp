@@ -13,14 +13,16 @@ namespace {
 constexpr double kQuickPairBudget = 5e5;
 constexpr double kCertifyPairBudget = 5e8;
 
-// How many cells of the simplex the search may look at. Up to four letters a proof is promised, so long tables get
+// How many cells of the simplex the search may look at. Up to four letters a proof is expected, so long tables get
 // longer; with more it is an attempt.
 double simplex_budget(Index letters, Index length) {
   const double cell_cost = static_cast<double>(letters * letters) * (static_cast<double>(length) + 48);
   return letters <= 4 ? std::max(8e9 / cell_cost, 1e5) : 2e9 / cell_cost;
 }
 
-Proof best_proof(const Table& table, double lower, bool certify, Context& context) {
+}  // namespace
+
+Proof prove_threshold(const Table& table, double lower, bool certify, Context& context) {
   if (proofs::binary(table)) return proofs::prove_binary_threshold(table, lower, context);
 
   const double quick_budget = std::min(4e3 + 16.0 * table.stored(), kQuickPairBudget);
@@ -30,12 +32,6 @@ Proof best_proof(const Table& table, double lower, bool certify, Context& contex
 
   const double budget = simplex_budget(marginal.size(), std::max(table.rows(), table.cols()));
   return proofs::prove_on_simplex(*proofs::make_landscape(table), marginal, lower, upper, budget, context);
-}
-
-}  // namespace
-
-Proof prove_threshold(const Table& table, double lower, double correlation_sq, bool certify, Context& context) {
-  return best_proof(table, std::max(lower, correlation_sq), certify, context);
 }
 
 Proof prove_price(const Table& table, const Vector& log_weights, double beta, double tolerance, Context& context) {

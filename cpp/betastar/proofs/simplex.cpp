@@ -8,6 +8,7 @@ namespace betastar::proofs {
 namespace {
 
 constexpr double kSlack = 9e-5;
+// Added to every bound. The models round by a few epsilons of the cost, and this lowers the surplus by far more.
 constexpr double kRounding = 1e-7;
 constexpr std::size_t kDeepest = 50'000;
 constexpr int kMostCorners = corner_count(kMostLetters - 1);
@@ -94,7 +95,6 @@ class Shares {
   int axes_;
   std::vector<Index> letter_;
   Small left_ = Small::Zero();  // what the marginal has left before each letter
-
   Small share_ = Small::Zero();
 };
 
@@ -144,7 +144,7 @@ class Search {
   bool prove(double slack, double& budget) {
     std::vector<Box> open = shares_.orthants();
     while (!open.empty()) {
-      if (--budget < 0 || open.size() > kDeepest) return false;
+      if (--budget < 0 || open.size() > kDeepest || context_.out_of_time()) return false;
       context_.checkpoint();
       if (settled(open.back(), best_ + slack)) {
         open.pop_back();
