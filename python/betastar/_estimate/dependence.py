@@ -20,6 +20,7 @@ _FEWEST, _MOST = 39, 999
 _WORK = 4e7  # pairs handled by all permutations together
 _TASK_WORK = 1e6
 _CELL_WORK = 10  # drawing a cell costs as much as shuffling this many pairs
+_TABLES_AT_ONCE = 50  # with fewer, NumPy's cost for each call outweighs the drawing
 _LARGEST_URN = 9e8  # NumPy draws from urns of under 1e9
 
 
@@ -57,6 +58,8 @@ class PermutationTest:
         self.count = len(choices)
         self.pairs = 0 if whole_tables else work  # handled one by one in each permutation
         step = max(int(_TASK_WORK / work), math.ceil(self.count / 64), 1)
+        if whole_tables:
+            step = max(step, min(_TABLES_AT_ONCE, MOST_PAIRS // math.prod(sample.shape)))
         self.tasks = [partial(draw, choices[start : start + step]) for start in range(0, self.count, step)]
 
     def p_value(self, outcomes: list[Floats]) -> float:
