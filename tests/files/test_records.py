@@ -117,9 +117,43 @@ def test_a_doubtful_totals_line():
     assert read(CLEAN + "7,Total,6\n", totals="drop") == CELLS
 
 
-def test_bins():
-    text = "x;y\n0,5;a\n10;b\nNA;a\n2,5;a\n9;b\n"
-    assert read(text, "x", "y", x_bins=2) == {("[-inf, 9)", "a"): 2, ("[9, inf)", "b"): 2, (None, "a"): 1}
+MEASURED = "x;y;z\n0,5;a;u\n 10 ;b;u\nNA;a;u\n;;\n2,5;a;u\n-999;a;u\n9e0;b;u\n"
+BINNED = {("[-inf, 9)", "a"): 2, ("[9, inf)", "b"): 2, (None, "a"): 2}
+
+
+@pytest.mark.parametrize("more", ["", "x;y;z\n", "Total;;\n"])
+def test_bins(more, route):
+    assert read(MEASURED + more, "x", "y", x_bins=2, na="-999") == BINNED
+
+
+def test_duckdb_bins_numbers_alone_and_leaves_text(only_duckdb):
+    assert read(MEASURED, "x", "y", x_bins=2, na="-999") == BINNED
+    assert read(MEASURED, ["x", "z"], "y", x_bins=2, na="-999") == {((x, "u"), y): n for (x, y), n in BINNED.items()}
+
+
+def test_what_follows_the_first_rows_is_binned_or_refused_too(route):
+    start = "x,y\n" + "1,a\n" * 2000
+    assert read(start + '"1,500.5",b\n', "x", "y", x_bins=[1000]) == {
+        ("[-inf, 1000)", "a"): 2000,
+        ("[1000, inf)", "b"): 1,
+    }
+    with pytest.raises(ValueError, match="x cannot be binned"):
+        read(start + "many,b\n", "x", "y", x_bins=2)
+
+
+def test_bins_of_parquet_equal_those_of_samples(tmp_path):
+    x = np.append(np.random.default_rng(0).normal(size=99), np.nan)
+    frame = pd.DataFrame({"x": x, "y": np.arange(100) % 7})
+    frame.to_parquet(tmp_path / "a")
+    found = bs.read_records(tmp_path / "a", "x", "y", x_bins=4, y_bins=[3], decimal=",")
+    assert cells(found) == cells(bs.Joint.from_samples(frame.x, frame.y, x_bins=4, y_bins=[3]))
+
+
+def test_accents_are_one_label_however_they_are_stored_and_lookalikes_are_noted(route):
+    notes = []
+    found = read("x,y\nCaf\u00e9,yes\nCafe\u0301,yes\nBar,Yes\n", "x", "y", notes=notes)
+    assert found == {("Caf\u00e9", "yes"): 2, ("Bar", "Yes"): 1}
+    assert notes == ["'Yes' and 'yes' in 'y' count as different labels"]
 
 
 @pytest.mark.parametrize(

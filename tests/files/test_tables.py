@@ -95,9 +95,9 @@ def test_labels(text, labels):
         ("x;p;q\na;1.414;1\nb;3;9\n", "decimal", ",", [[1414, 1], [3, 9]]),
         ('x,p,q\na,"1,414",1\nb,3,9\n', "decimal", ".", [[1414, 1], [3, 9]]),
         ("x,p,q\na,5,\nb,3,9\n", "blank_as_zero", True, [[5, 0], [3, 9]]),
-        ("x,p,q\na,5,1\nb,3,9\nc,8,10\n", "totals", "drop", [[5, 1], [3, 9]]),
+        ("x,p,q\na,51,17\nb,32,95\nYhteensä,83,112\n", "totals", "drop", [[51, 17], [32, 95]]),
         ("x,p,q\na,5,1\nb,3,9\n,8,10\n", "totals", "drop", [[5, 1], [3, 9]]),
-        ("5,1,6\n3,9,12\n", "totals", "keep", [[5, 1, 6], [3, 9, 12]]),
+        ("5,1,6\n3,9,12\n8,10,18\n", "totals", "keep", [[5, 1, 6], [3, 9, 12], [8, 10, 18]]),
         ("x,p,q\na,5,1\nb,3,9\nTotal,80,10\n", "totals", "keep", [[5, 1], [3, 9], [80, 10]]),
         ("x,p,q\na,5,1\na total,5,1\nb,3,9\nb total,3,9\nTotal,8,10\n", "totals", "drop", [[5, 1], [3, 9]]),
         ("x,p,q\né,5,1\nb,3,9\n".encode("cp1252"), "encoding", "cp1252", [[5, 1], [3, 9]]),
@@ -108,6 +108,31 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(text, option, value,
     with pytest.raises(ValueError, match=f"`{option}="):
         read(text)
     check(read(text, **{option: value}), counts)
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        [[1, 0], [0, 1], [1, 1]],
+        [[90, 10], [10, 90], [100, 100]],
+        [[2, 1, 1], [1, 2, 1], [3, 3, 2]],
+        [[0.25, 0, 0.25], [0, 0.25, 0.25]],
+        [[0.45, 0.05, 0.5], [0.05, 0.45, 0.5]],
+    ],
+)
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_sum_that_could_be_chance_is_counted_and_noted(counts, labelled):
+    frame = pd.DataFrame(counts).rename(index="x{}".format, columns="y{}".format)
+    text, notes = frame.to_csv(index=labelled, header=labelled), []
+    check(read(text, notes=notes), counts)
+    assert "equals the sum of the others" in notes[-1]
+    assert read(text, totals="drop").total < np.sum(counts)
+
+
+def test_an_array_is_read_as_it_is(tmp_path):
+    counts = [*COUNTS, np.sum(COUNTS, axis=0)]
+    np.save(tmp_path / "a.npy", counts)
+    check(bs.read_table(tmp_path / "a.npy"), counts)
 
 
 def test_words_in_a_vocabulary_are_not_totals():
@@ -136,7 +161,11 @@ def test_a_pandas_crosstab_with_margins(normalize):
         (CLEAN.replace("241", "24l"), "line 2"),
         (CLEAN.replace("38", "x"), "line 2"),
         (CLEAN.replace("116", "-1"), "line 3 has the negative"),
-        (CLEAN.replace(",116", ""), "line 3 has no number"),
+        (CLEAN.replace("116", ""), "line 3 has no number in column 'red'"),
+        (CLEAN.replace(",116", ""), "ragged: line 3 ends before column 'dark'"),
+        ("10,20,35\n40,50\n50,70,35\n", "ragged: line 2 ends before column 3"),
+        ("1,2,3\n4,5\n", "ragged: line 2"),
+        ("1,2\n3,4,7\n6,8\n", "ragged: line 1"),
         (CLEAN.replace("116", "116,5"), "line 3"),
         (CLEAN.replace("light", '"light'), "line 3 is not valid CSV"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),

@@ -17,13 +17,13 @@ Bins = int | Sequence[float] | NDArray[Any] | None
 
 
 def encode_binned(column: Any, bins: Bins, weights: NDArray[np.float64] | None = None) -> Coded | None:
-    """A numeric column coded by interval, or None if it holds anything but numbers.
-
-    A whole number asks for at most that many intervals of nearly equal weight. A sequence gives the cut points.
-    """
+    """A numeric column coded by interval, or None if it holds anything but numbers."""
     values = _numbers(column)
-    if values is None:
-        return None
+    return None if values is None else intervals(values, bins, weights)
+
+
+def intervals(values: NDArray[np.float64], bins: Bins, weights: NDArray[np.float64] | None) -> Coded:
+    """A whole number of `bins` asks for at most that many of nearly equal weight. A sequence gives the cut points."""
     absent = np.isnan(values)
     if isinstance(bins, Integral):
         cuts = _equal_weight_cuts(values[~absent], int(bins), None if weights is None else weights[~absent])

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Sequence
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from .._counting import Bins, Missing
 from .._joint import Joint
-
-# The readers are imported when first called, to keep `import betastar` quick.
-if TYPE_CHECKING:
-    from .totals import Totals
+from .records import record_counts
+from .source import opened
+from .tables import table_counts
+from .totals import Totals
 
 __all__ = ["read_records", "read_table"]
 
@@ -55,9 +55,6 @@ def read_table(
         skip: Lines to pass over at the top.
         notes: A list that receives a remark on anything left out or assumed.
     """
-    from .source import opened
-    from .tables import table_counts
-
     with opened(file, encoding, delimiter, sheet, skip, notes) as source:
         return Joint(*table_counts(source, header, label_columns, decimal, blank_as_zero, totals))
 
@@ -94,9 +91,6 @@ def read_records(
         na: Labels that mean a missing value, as an empty cell always does.
         threads: The most threads that counting may use.
     """
-    from .records import record_counts
-    from .source import opened
-
     with opened(file, encoding, delimiter, sheet, skip, notes) as source:
         counts = record_counts(
             source,

@@ -12,118 +12,176 @@ import itertools
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, cast
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._checks import optional_import
 from .._counting.labels import Coded, samples_with
 from .._runtime import thread_count
 from .columns import Selection, find_column
-from .groups import Groups
-from .numbers import evident_mark
-from .source import Source
+from .groups import Column, Groups
+from .numbers import NO_VALUE, evident_mark, is_number
+from .source import UTF8, Source
 from .totals import FOOTER
 
 
-def group_text(source: Source, selection: Selection, decimal: str | None, threads: int | None) -> Groups | None:
-    """The groups of a regular UTF-8 file, or None if it has a quirk that only `group_rows` can read or explain."""
-    if not source.is_utf8 or source.delimiter == " " or not source.delimiter.isascii():
+class _Key(NamedTuple):
+    sql: str
+    is_number: bool = False
+
+
+def group_text(
+    source: Source,
+    selection: Selection,
+    numeric: Collection[int],
+    decimal: str | None,
+    na: Collection[str],
+    threads: int | None,
+) -> Groups | None:
+    """The groups of a regular UTF-8 file, or None if it has a quirk that only `group_rows` can read or explain.
+
+    The wanted columns at the places in `numeric` come as numbers, if that is what the file's first rows have there.
+    """
+    if not _suits_duckdb(source, selection.top):
         return None
-    with source.lines() as lines:
-        if any(line.count('"') % 2 for line in itertools.islice(lines, selection.top)):
-            return None  # DuckDB skips rows, not lines
-    if source.kind == "gzip":  # DuckDB 1 counts a stream that is cut short without a word
-        with gzip.open(source.path) as stream:
-            while stream.read(1 << 20):
-                pass
     names = [f"c{i}" for i in range(selection.width)]
-    keys = [names[i] for i in selection.labels]
-    parameters = {
+    columns = ", ".join(f"{name}: 'VARCHAR'" for name in names)
+    records = f"""read_csv($path, columns = {{{columns}}}, delim = $delimiter, skip = $skip, compression = $compression,
+        header = false, auto_detect = false, quote = '"', escape = '"', strict_mode = true,
+        hive_partitioning = false)"""
+    parameters: dict[str, Any] = {
         "delimiter": source.delimiter,
         "skip": selection.top,
         "footer": FOOTER,
         "compression": "gzip" if source.kind == "gzip" else "none",
     }
-    columns = ", ".join(f"{name}: 'VARCHAR'" for name in names)
-    records = f"""read_csv($path, columns = {{{columns}}}, delim = $delimiter, skip = $skip, compression = $compression,
-        header = false, auto_detect = false, quote = '"', escape = '"', strict_mode = true,
-        hive_partitioning = false)"""
-    weight = "1"
-    if selection.weight is not None:
-        column = selection.weight
-        numbers = [cell for line, cells in source.head if line > selection.top for cell in cells[column : column + 1]]
-        decimal = decimal or evident_mark(numbers, source.delimiter)
-        plain = "[0-9]+" + {".": "([.][0-9]*)?", ",": "(,[0-9]*)?"}.get(decimal or "", "") + "([eE][-+]?[0-9]+)?"
-        weight = f"CASE WHEN regexp_full_match(c{column}, '{plain}') THEN replace(c{column}, ',', '.')::DOUBLE END"
-    has_gap = f"{names[-1]} IS NULL OR {names[1 % len(names)]} IS NULL"
-    weight = f"CASE WHEN ({has_gap}) AND regexp_matches(c0, $footer) THEN NULL ELSE {weight} END"
+
+    def first_cells(column: int) -> list[str]:
+        return [cell for line, cells in source.head if line > selection.top for cell in cells[column : column + 1]]
+
+    def number(column: int) -> str:
+        """SQL for a cell that is a plain number, and NULL for any other."""
+        mark = decimal or evident_mark(first_cells(column), source.delimiter) or ""
+        plain = "[-+]?[0-9]+" + {".": "([.][0-9]*)?", ",": "(,[0-9]*)?"}.get(mark, "") + "([eE][-+]?[0-9]+)?"
+        return f"CASE WHEN regexp_full_match(c{column}, ' *{plain} *') THEN replace(c{column}, ',', '.')::DOUBLE END"
+
+    keys = []
+    for place, column in enumerate(selection.labels):
+        cells = (cell for cell in first_cells(column) if cell not in na and cell.lower() not in NO_VALUE)
+        if place in numeric and all(map(is_number, cells)):
+            parameters |= {"na": ["", *na], "no_value": list(NO_VALUE)}
+            absent = f"list_contains($no_value, lower(trim(coalesce(c{column}, ''))))"
+            # Infinity marks a cell that is neither a plain number nor missing.
+            other = f"CASE WHEN NOT {absent} THEN 'inf'::DOUBLE END"
+            sql = f"CASE WHEN NOT list_contains($na, trim(c{column})) THEN coalesce({number(column)}, {other}) END"
+            keys.append(_Key(sql, is_number=True))
+        else:
+            keys.append(_Key(f"c{column}"))
+
+    quirk = f"({names[-1]} IS NULL OR {names[1 % len(names)]} IS NULL) AND regexp_matches(c0, $footer)"
+    if selection.names:
+        parameters |= {f"name{i}": selection.names[i] for i in selection.labels}
+        quirk += " OR " + " AND ".join(f"coalesce(c{i}, '') = $name{i}" for i in selection.labels)
+    weight = "1" if selection.weight is None else _not_negative(number(selection.weight))
+    weight = f"CASE WHEN {quirk} THEN NULL ELSE {weight} END"
 
     with _database(source, threads) as (duckdb, connection, path):
         try:
             groups = _group(connection, records, keys, weight, parameters | {"path": path})
-            if _any_group(groups, [_is_blank] * len(keys)):
+            if np.all([_is_blank(column) for column in groups.columns], axis=0).any():
                 # Only now is it worth reading every column, to tell an empty row from a record with missing values.
                 records += f" WHERE regexp_matches(concat({', '.join(names)}), '\\S')"
                 groups = _group(connection, records, keys, weight, parameters | {"path": path})
-        except (duckdb.InvalidInputException, duckdb.IOException, duckdb.NotImplementedException):
+        except (
+            duckdb.InvalidInputException,
+            duckdb.ConversionException,
+            duckdb.IOException,
+            duckdb.NotImplementedException,
+        ):
             return None
-    header = [{selection.names[i]}.__contains__ for i in selection.labels] if selection.names else []
-    if not np.isfinite(groups.weights).all() or (header and _any_group(groups, header)):
-        return None
+    return None if not np.isfinite(groups.weights).all() or any(map(_is_misread, groups.columns)) else groups
+
+
+def _suits_duckdb(source: Source, top: int) -> bool:
+    if source.encoding != UTF8 or source.delimiter == " " or not source.delimiter.isascii():
+        return False
+    with source.lines() as lines:
+        if any(line.count('"') % 2 for line in itertools.islice(lines, top)):
+            return False  # DuckDB skips rows, not lines
+    if source.kind == "gzip":  # DuckDB 1 counts a stream that is cut short without a word
+        with gzip.open(source.path) as stream:
+            while stream.read(1 << 20):
+                pass
+    return True
+
+
+def _not_negative(number: str) -> str:
+    return f"CASE WHEN {number} >= 0 THEN {number} END"
+
+
+def _is_blank(column: Column) -> NDArray[np.bool_]:
+    if isinstance(column, Coded):
+        return samples_with(column, lambda cell: not cell or cell.isspace())
+    return np.isnan(column)
+
+
+def _is_misread(column: Column) -> bool:
+    if not isinstance(column, Coded):
+        return bool(np.isinf(column).any())
     # DuckDB takes a quote after several spaces for text.
-    texts = ("\0".join(filter(None, cast("list[str | None]", column.labels))) for column in groups.columns)
-    return None if any(re.search(r'(^|\0) +"', text) for text in texts if '"' in text) else groups
+    text = "\0".join(filter(None, cast("list[str | None]", column.labels)))
+    return '"' in text and re.search(r'(^|\0) +"', text) is not None
 
 
-def _is_blank(cell: str | None) -> bool:
-    return not cell or cell.isspace()
-
-
-def _any_group(groups: Groups, tests: Sequence[Callable[[Any], bool]]) -> bool:
-    """Whether some group passes the test for each of its columns."""
-    return bool(np.all([samples_with(*pair) for pair in zip(groups.columns, tests, strict=True)], axis=0).any())
-
-
-def group_parquet(source: Source, labels: Sequence[str], weight: str | None, threads: int | None) -> Groups:
+def group_parquet(
+    source: Source, labels: Sequence[str], weight: str | None, numeric: Collection[int], threads: int | None
+) -> Groups:
+    """The groups of a Parquet file. Columns of numbers at the places in `numeric` come as numbers."""
     with _database(source, threads) as (_, connection, path):
         records = "read_parquet($path, hive_partitioning = false)"
         schema = connection.execute(f"DESCRIBE SELECT * FROM {records}", {"path": path}).fetchall()
         names = [name for name, *_ in schema]
         records += f" AS records({', '.join(f'c{i}' for i in range(len(names)))})"
         keys = []
-        for column in (find_column(names, name) for name in labels):
+        for place, column in enumerate(find_column(names, name) for name in labels):
             kind = schema[column][1]
-            as_it_is = kind in ("BOOLEAN", "FLOAT", "DOUBLE") or kind.endswith(("INT", "INTEGER"))
-            keys.append(f"c{column}" if as_it_is else f"c{column}::VARCHAR")
-        mass = "1"
-        if weight is not None:
-            number = f"TRY_CAST(c{find_column(names, weight)} AS DOUBLE)"
-            mass = f"CASE WHEN {number} >= 0 THEN {number} END"
+            holds_numbers = kind in ("FLOAT", "DOUBLE") or kind.endswith(("INT", "INTEGER"))
+            if holds_numbers and place in numeric:
+                keys.append(_Key(f"CASE WHEN isfinite(c{column}::DOUBLE) THEN c{column}::DOUBLE END", is_number=True))
+            else:
+                keys.append(_Key(f"c{column}" if holds_numbers or kind == "BOOLEAN" else f"c{column}::VARCHAR"))
+        mass = "1" if weight is None else _not_negative(f"TRY_CAST(c{find_column(names, weight)} AS DOUBLE)")
         groups = _group(connection, records, keys, mass, {"path": path})
     if not np.isfinite(groups.weights).all():
         raise ValueError(f"the column {weight!r} has a weight that is missing, negative or not a number")
     return groups
 
 
-def _group(connection: Any, records: str, keys: list[str], weight: str, parameters: dict[str, Any]) -> Groups:
+def _group(connection: Any, records: str, keys: list[_Key], weight: str, parameters: dict[str, Any]) -> Groups:
     """Groups whose weight is NaN if `weight` is NULL for any of their records."""
-    wanted = ", ".join(f"{key} AS k{i}" for i, key in enumerate(keys))
-    # A compensated sum, so that the order in which threads finish does not show.
+    wanted = ", ".join(f"{key.sql} AS k{i}" for i, key in enumerate(keys))
+    # The sum is compensated and the groups are sorted, so that the order in which threads finish does not show.
     total = f"fsum(coalesce({weight}, 'NaN'::DOUBLE))"
     query = f"CREATE OR REPLACE TABLE groups AS SELECT {wanted}, {total} AS total FROM {records} GROUP BY ALL"
     connection.execute(query, parameters)
     # Each label becomes a Python object once, and not once for each group that has it.
-    labels, codes, joins = [], [], ""
-    for i in range(len(keys)):
+    labels, parts, joins = {}, [], ""
+    for i, key in enumerate(keys):
+        if key.is_number:
+            parts.append(f"coalesce(k{i}, 'NaN'::DOUBLE) AS number{i}")
+            continue
         connection.execute(f"""CREATE OR REPLACE TABLE labels{i} AS SELECT label, row_number() OVER (ORDER BY label) - 1
             AS code FROM (SELECT DISTINCT k{i} AS label FROM groups)""")
-        labels.append(connection.execute(f"SELECT label FROM labels{i} ORDER BY code").fetchnumpy()["label"].tolist())
-        codes.append(f"labels{i}.code AS code{i}")
+        labels[i] = connection.execute(f"SELECT label FROM labels{i} ORDER BY code").fetchnumpy()["label"].tolist()
+        parts.append(f"labels{i}.code AS code{i}")
         joins += f" JOIN labels{i} ON k{i} IS NOT DISTINCT FROM labels{i}.label"
-    *columns, weights = connection.execute(f"SELECT {', '.join(codes)}, total FROM groups{joins}").fetchnumpy().values()
-    return Groups(list(map(Coded, columns, labels)), np.asarray(weights, dtype=np.float64))
+    query = f"SELECT {', '.join(parts)}, total FROM groups{joins} ORDER BY ALL"
+    *arrays, weights = connection.execute(query).fetchnumpy().values()
+    columns = [Coded(array, labels[i]) if i in labels else array for i, array in enumerate(arrays)]
+    return Groups(columns, np.asarray(weights, dtype=np.float64))
 
 
 @contextlib.contextmanager

@@ -12,19 +12,31 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arrays import Floats
 from .._counting.columns import encode
-from .._counting.labels import Coded
+from .._counting.labels import Coded, occurring
 from .columns import Selection
 from .numbers import NumberReader, is_number
 from .source import Row, Source, extent, filled
 from .totals import FOOTER, Totals
 
+# For each group, its label; or its number, with NaN for none.
+Column = Coded | Floats
+
 
 class Groups(NamedTuple):
     """The distinct records, as one variable for each wanted column, and the number or weight of each."""
 
-    columns: list[Coded]
-    weights: NDArray[np.float64]
+    columns: list[Column]
+    weights: Floats
+
+    def where(self, kept: NDArray[np.bool_]) -> Groups:
+        if kept.all():
+            return self
+        columns = [
+            occurring(one.codes[kept], one.labels) if isinstance(one, Coded) else one[kept] for one in self.columns
+        ]
+        return Groups(columns, self.weights[kept])
 
 
 def group_rows(source: Source, selection: Selection, decimal: str | None, totals: Totals) -> Groups:
@@ -34,9 +46,8 @@ def group_rows(source: Source, selection: Selection, decimal: str | None, totals
         for _, cells in _records(source, selection, totals, source.notes):
             sums[key(cells)] += 1
     else:
-        delimiter = "," if source.kind == "xlsx" else source.delimiter
         reader = NumberReader(
-            decimal, delimiter, lambda: (row[column] for _, row in _records(source, selection, totals, []))
+            decimal, source.delimiter, lambda: (row[column] for _, row in _records(source, selection, totals, []))
         )
         for line, cells in _records(source, selection, totals, source.notes):
             (weight,) = reader.read([cells[column]])

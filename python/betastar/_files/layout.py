@@ -25,6 +25,10 @@ class Layout:
     headers: list[list[str]]  # each lines up with the numbers
     notes: list[str]
 
+    def column_name(self, column: int) -> str:
+        """For a message: the heading of a column of numbers, or its place in the file counting from 1."""
+        return repr(self.headers[-1][column] if self.headers else self.first + column + 1)
+
 
 def find_layout(head: list[Row], header: bool | None, label_columns: int | None) -> Layout:
     """The layout of a table's first rows. What is ambiguous, and not settled by an argument, is refused."""
@@ -180,7 +184,8 @@ def _first_row_is_header(grid: list[list[str]], margin: int) -> bool:
         return True
     if not labelled and _is_text(corner) and all(is_number(r[margin]) or names_a_total(r[margin]) for r in below):
         return True
-    unsure = _may_be_labels(names) if labelled else _counts_up(row[margin:]) or not all(map(is_number, row[margin:]))
+    cells = row[margin : extent(row)]
+    unsure = _may_be_labels(names) if labelled else _counts_up(cells) or not all(map(is_number, cells))
     if unsure:
         raise _header_doubt(row)
     return False

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Floats
-from .._counting import Missing
-from .records import _numbers, record_columns
+from .._counting import Coded, Missing
+from .records import record_columns
 from .source import opened
 from .totals import Totals
 
@@ -33,13 +33,13 @@ def read_measurements(
 ) -> tuple[Floats, Floats]:
     """The distinct records in the named columns, and the weight of each. The options are those of `read_records`."""
     with opened(file, encoding, delimiter, sheet, skip, notes) as source:
-        columns, weights = record_columns(source, list(names), weight, header, decimal, na, totals, threads)
+        places = range(len(names))
+        columns, weights = record_columns(source, list(names), weight, places, header, decimal, na, totals, threads)
         values = np.empty((len(weights), len(names)))
-        for place, (name, column) in enumerate(zip(names, columns, strict=True)):
-            numbers = _numbers(column, source, decimal)
-            if numbers is None:
-                raise ValueError(f"the column {name!r} holds values that are not numbers")
-            values[:, place] = numbers
+        for place, column in enumerate(columns):
+            if isinstance(column, Coded):
+                raise ValueError(f"the column {names[place]!r} holds values that are not numbers")
+            values[:, place] = column
         gaps = np.isnan(values)
         incomplete = gaps.any(axis=1)
         if incomplete.any():

@@ -6,7 +6,6 @@ import codecs
 import contextlib
 import csv
 import gzip
-import io
 import itertools
 import os
 import shutil
@@ -16,7 +15,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tokenize import TokenError
@@ -27,7 +26,9 @@ from .._checks import optional_import
 Row = tuple[int, list[str]]  # the line's number, from 1, and its cells
 Kind = Literal["text", "gzip", "xlsx", "parquet", "npy", "npz"]
 
-HEAD_ROWS = 1000  # rows that a file's layout is judged from,
+UTF8 = "utf-8-sig"  # which also takes the byte-order mark that spreadsheets write
+
+_HEAD_ROWS = 1000  # rows that a file's layout is judged from,
 _HEAD_CHARACTERS = 1 << 18  # or fewer where they are very long
 
 # What gzip, zipfile, NumPy and openpyxl raise for a broken file.
@@ -48,11 +49,11 @@ class Source:
     """A regular file that can be read more than once, and the remarks made while reading it."""
 
     path: Path
-    encoding: str = "utf-8"
-    given_delimiter: str | None = None
-    sheet: str | None = None
-    skip: int = 0
-    notes: list[str] = field(default_factory=list)
+    encoding: str
+    given_delimiter: str | None
+    sheet: str | None
+    skip: int
+    notes: list[str]
 
     @cached_property
     def kind(self) -> Kind:
@@ -72,7 +73,9 @@ class Source:
 
     @cached_property
     def delimiter(self) -> str:
-        """The separator that gives most lines the same number of cells."""
+        """The separator that gives most lines the same number of cells; a comma for a file that is not text."""
+        if self.kind not in ("text", "gzip"):
+            return ","
         if self.given_delimiter is not None:
             delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.given_delimiter, self.given_delimiter)
             if len(delimiter) != 1 or delimiter in '"\r\n':
@@ -112,19 +115,15 @@ class Source:
 
     @contextlib.contextmanager
     def lines(self) -> Iterator[Iterable[str]]:
-        raw: Any = gzip.open(self.path) if self.kind == "gzip" else self.path.open("rb")  # noqa: SIM115
-        with raw, io.TextIOWrapper(raw, "utf-8-sig" if self.is_utf8 else self.encoding, newline="") as text:
+        open_text: Any = gzip.open if self.kind == "gzip" else open
+        with open_text(self.path, "rt", encoding=self.encoding, newline="") as text:
             try:
                 yield text
             except UnicodeError:
                 raise ValueError(
-                    f"the file is not {self.encoding} text; name its encoding, "
+                    f"the file is not {self.encoding.removesuffix('-sig')} text; name its encoding, "
                     "such as `encoding='cp1252'` or `encoding='utf-16'`"
                 ) from None
-
-    @property
-    def is_utf8(self) -> bool:
-        return codecs.lookup(self.encoding).name.startswith("utf-8")
 
     @cached_property
     def _sheet_rows(self) -> list[Row]:
@@ -147,7 +146,7 @@ def _has_cells(sheet: Any) -> bool:
 
 def _first(items: Iterable[Any], size: Any) -> list[Any]:
     head, total = [], 0
-    for item in itertools.islice(items, HEAD_ROWS):
+    for item in itertools.islice(items, _HEAD_ROWS):
         head.append(item)
         total += size(item)
         if total > _HEAD_CHARACTERS and len(head) >= 20:
@@ -186,7 +185,7 @@ def opened(
 ) -> Iterator[Source]:
     """The file as a `Source`. Standard input ("-"), a pipe or an open file is first copied to a temporary file."""
     try:
-        codecs.lookup(encoding)
+        encoding = codecs.lookup(encoding).name
     except LookupError:
         raise ValueError(f"there is no encoding called {encoding!r}") from None
     if skip < 0:
@@ -202,6 +201,13 @@ def opened(
                 shutil.copyfileobj(file, target)
             file = copy
         try:
-            yield Source(Path(file), encoding, delimiter, sheet, skip, [] if notes is None else notes)
+            yield Source(
+                Path(file),
+                UTF8 if encoding == "utf-8" else encoding,
+                delimiter,
+                sheet,
+                skip,
+                [] if notes is None else notes,
+            )
         except _DAMAGE as error:
             raise ValueError(f"the file is damaged or cut short ({error})") from None

@@ -17,7 +17,7 @@ from .._counting import Counts
 from .layout import RECORDS_HINT, Layout, find_layout
 from .numbers import NumberReader, evident_mark, is_number
 from .source import Row, Source, extent, filled
-from .totals import FOOTER, Totals, find_totals
+from .totals import FOOTER, Totals, check_rule, total_lines
 
 # The numbers, with NaN for an empty cell; each column of labels; and, if a cell is empty, each row's line.
 Body = tuple[NDArray[np.float64], list[list[str]], Sequence[int]]
@@ -31,12 +31,12 @@ def table_counts(
     blank_as_zero: bool,
     totals: Totals,
 ) -> Counts:
+    check_rule(totals)
     if source.kind == "parquet":
         raise ValueError("a Parquet file is read as records; name their columns with `x=COLUMN` and `y=COLUMN`")
     if source.kind in ("npy", "npz"):
         table = _load_array(source)
-        counts = Counts(table, range(table.shape[0]), range(table.shape[1]))
-        return _without_totals(counts, totals, source.notes)[0]
+        return Counts(table, range(table.shape[0]), range(table.shape[1]))
 
     layout = find_layout(source.head, header, label_columns)
     source.notes += layout.notes
@@ -45,20 +45,37 @@ def table_counts(
     y_labels = _merged_labels(layout.headers) if layout.headers else range(table.shape[1])
     blank = np.isnan(table)
     table[blank] = 0
-    counts, rows, columns = _without_totals(Counts(table, x_labels, y_labels), totals, source.notes, blank)
-    blank[rows], blank[:, columns] = False, False
+    with np.errstate(all="ignore"):  # Joint names any cell that is not finite
+        rows = total_lines(table, blank, x_labels, totals, "row", source.notes)
+        columns = total_lines(table.T, blank.T, y_labels, totals, "column", source.notes)
+    # A gap comes before any doubt, as it can make a line look like a sum. Only totals may have gaps.
+    blank[[i for i in rows if rows[i] is None]], blank[:, [i for i in columns if columns[i] is None]] = False, False
     if blank.any() and not blank_as_zero:
-        row, column = divmod(int(blank.argmax()), blank.shape[1])
-        raise ValueError(
-            f"line {lines[row]} has no number in column {y_labels[column]!r}; "
-            "if empty cells are zeros, pass `blank_as_zero=True`"
-        )
-    if label_columns is None and len(set(counts.x_labels)) < len(counts.x_labels):
-        repeated = Counter(counts.x_labels).most_common(1)[0][0]
+        raise _gap(blank, lines, layout)
+    for doubt in filter(None, [*rows.values(), *columns.values()]):
+        raise doubt
+    source.notes += [f"left out the totals row {x_labels[i]!r}" for i in rows]
+    source.notes += [f"left out the totals column {y_labels[i]!r}" for i in columns]
+    if rows:
+        table, x_labels = np.delete(table, list(rows), 0), [x for i, x in enumerate(x_labels) if i not in rows]
+    if columns:
+        table, y_labels = np.delete(table, list(columns), 1), [y for i, y in enumerate(y_labels) if i not in columns]
+    if label_columns is None and len(set(x_labels)) < len(x_labels):
+        repeated = Counter(x_labels).most_common(1)[0][0]
         raise ValueError(
             f"the row label {repeated!r} repeats: {RECORDS_HINT}; if it is a table, pass `label_columns={len(labels)}`"
         )
-    return counts
+    return Counts(table, x_labels, y_labels)
+
+
+def _gap(blank: NDArray[np.bool_], lines: Sequence[int], layout: Layout) -> ValueError:
+    row, column = divmod(int(blank.argmax()), blank.shape[1])
+    line, name = lines[row], layout.column_name(column)
+    if blank[row, column:].all():
+        cause = f"the table is ragged: line {line} ends before column {name}"
+    else:
+        cause = f"line {line} has no number in column {name}"
+    return ValueError(f"{cause}; if the missing cells are zeros, pass `blank_as_zero=True`")
 
 
 def _load_array(source: Source) -> Any:
@@ -71,7 +88,6 @@ def _load_array(source: Source) -> Any:
             table = sparse.load_npz(file)
             if hasattr(table, "check_format"):
                 table.check_format(full_check=True)
-            table = sparse.csr_array(table)
         elif source.kind == "npz":
             if len(table.files) != 1:
                 raise ValueError(f"the file holds the arrays {', '.join(table.files)}, and not one table")
@@ -111,7 +127,7 @@ def _read_body(source: Source, layout: Layout, decimal: str | None) -> Body:
     def all_cells() -> Iterator[str]:
         return (cell for _, cells in source.rows(layout.top) for cell in cells[first:end])
 
-    reader = NumberReader(decimal, "," if source.kind == "xlsx" else source.delimiter, all_cells)
+    reader = NumberReader(decimal, source.delimiter, all_cells)
     values, lines = array("d"), array("q")
     labels: list[list[str]] = [[] for _ in range(margin, first)]
     remarks: list[Row] = []  # lines without numbers, which are footnotes if no numbers follow
@@ -147,8 +163,9 @@ def _checked(numbers: list[float | None], line: int, cells: list[str], layout: L
         raise ValueError(f"line {line} has a cell outside the table's {layout.end - layout.margin} columns")
     for column, number in enumerate(numbers):
         if number is None and (cell := cells[layout.first + column].strip()):
-            name = layout.headers[-1][column] if layout.headers else layout.first + column + 1
-            raise ValueError(f"line {line} has {cell[:40]!r} in column {name!r}, where a number should be")
+            raise ValueError(
+                f"line {line} has {cell[:40]!r} in column {layout.column_name(column)}, where a number should be"
+            )
     padding = [math.nan] * (layout.end - layout.first - len(numbers))
     return [math.nan if number is None else number for number in numbers] + padding
 
@@ -159,21 +176,3 @@ def _merged_labels(levels: list[list[str]]) -> list[Hashable]:
         for i in range(1, len(level)):
             level[i] = level[i] or level[i - 1]
     return list(levels[0] if len(levels) == 1 else zip(*levels, strict=True))
-
-
-def _without_totals(
-    counts: Counts, totals: Totals, notes: list[str], blank: NDArray[np.bool_] | None = None
-) -> tuple[Counts, list[int], list[int]]:
-    table, x_labels, y_labels = counts
-    with np.errstate(all="ignore"):  # Joint names any cell that is not finite
-        rows = find_totals(table, x_labels, totals, "row", blank)
-        columns = find_totals(table.T, y_labels, totals, "column", None if blank is None else blank.T)
-    notes += [f"left out the totals row {x_labels[i]!r}" for i in rows]
-    notes += [f"left out the totals column {y_labels[i]!r}" for i in columns]
-    if rows:
-        kept = np.delete(np.arange(len(x_labels)), rows)
-        table, x_labels = table[kept], [x_labels[i] for i in kept.tolist()]
-    if columns:
-        kept = np.delete(np.arange(len(y_labels)), columns)
-        table, y_labels = table[:, kept], [y_labels[i] for i in kept.tolist()]
-    return Counts(table, x_labels, y_labels), rows, columns
