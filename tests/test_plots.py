@@ -39,6 +39,12 @@ def row_labels(ax):
     return [label.get_text() for label in ax.get_yticklabels()]
 
 
+@pytest.mark.parametrize("words", [[0, 1, 0, 1, 1], dict(enumerate("ababb")), np.eye(2)[[0, 1, 0, 1, 1]]])
+def test_one_encoder_needs_no_list(curve, ax, words):
+    score = curve.score(words)
+    np.testing.assert_allclose(drawn(curve.plot(ax, words), "encoders").get_offsets(), [[score.rate, score.relevance]])
+
+
 def test_plane_shows_the_frontier_and_its_marks(curve, ax):
     score = curve.score([0, 1, 0, 1, 1])
     assert curve.plot(ax, {"scored": score, "plain": [0, 1, 0, 1, 1]}) is ax

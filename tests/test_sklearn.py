@@ -44,6 +44,21 @@ def test_topics_are_found_and_new_samples_join_them(beta, form):
     np.testing.assert_allclose(model.transform(form(counts)), model.solution_.encoder, atol=1e-12)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_hard_clusters_take_new_samples_as_the_solution_does(form):
+    model = InformationBottleneck(n_clusters=8).fit(form(documents(0, length=5)[0]))
+    rows = form(documents(1, length=5)[0])
+    np.testing.assert_array_equal(model.predict(rows), model.solution_.predict(rows))
+
+
+def test_thousands_of_hard_clusters_stay_sparse():
+    counts = sp.csr_array(3 * sp.eye_array(2500))
+    model = InformationBottleneck(n_clusters=None).fit(counts)
+    assert (model.transform(counts) != model.encoder_).nnz == 0
+    # Each cluster saw one feature three times, and gets one more sample from p(y).
+    assert model.score(counts) == pytest.approx(np.log2((3 * 2500 + 1) / 4))
+
+
 def test_new_samples_follow_the_softmax_rule():
     model = InformationBottleneck(0.3, n_clusters=3, tol=1e-12).fit(documents(0)[0])
     rows, solution = documents(2, length=3)[0], model.solution_

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import Csr, Floats, Matrix, as_matrix, cells_of, row_sums
+from ._arrays import Csr, Floats, is_sparse
 from ._joint import Joint
 from ._native import core
 from ._runtime import default_run
@@ -28,6 +28,15 @@ class Softmax(NamedTuple):
 
     def encoder(self, source: Joint) -> Floats:
         return core.encode(source._table, self.state, self.beta, self.alpha, default_run())
+
+    def encode_rows(self, rows: Any) -> Floats:
+        """q(z|x) for any dense or sparse rows of counts over the state's columns."""
+        filler = np.full((1, rows.shape[1]), rows.max() or 1.0)  # one more row keeps every column in the table
+        if not is_sparse(rows):
+            return self.encoder(Joint(np.vstack([rows, filler])))[:-1]
+        from scipy.sparse import csr_array, vstack
+
+        return self.encoder(Joint(vstack([rows, csr_array(filler)], format="csr")))[:-1]
 
     def joint(self, source: Joint) -> Any:
         return source._to_caller_columns(core.update(source._table, self.state, self.beta, self.alpha, default_run()).T)
@@ -56,8 +65,7 @@ class Partition(NamedTuple):
 
     def joint(self, source: Joint) -> Any:
         """Sparse if it is large and the table is sparse, since there may be as many clusters as rows."""
-        used = self.labels >= 0
-        members = Csr(np.ones(used.sum()), np.concatenate([[0], used.cumsum()]), self.labels[used], self.clusters)
+        members = one_hot(self.labels, self.clusters)
         if self.clusters * max(source.shape) > _LARGEST_DENSE_JOINT:
             return members.to_scipy().T @ source.table
         return source._to_caller_columns(core.joint_of_encoder(source._table, members, default_run()).T)
@@ -105,25 +113,7 @@ class Blend(NamedTuple):
 Encoding = Softmax | Partition | Explicit | Blend
 
 
-def checked_encoder(encoder: Any, source: Joint, name: str) -> Matrix:
-    """Someone's own q(z|x), with one row of probabilities or counts for each row of the table, normalised."""
-    matrix = as_matrix(encoder, name)
-    if matrix.shape[0] != source.shape[0]:
-        raise ValueError(f"{name} has {matrix.shape[0]} rows, but the table has {source.shape[0]}; X is on the rows")
-    cells = cells_of(matrix)
-    with np.errstate(over="ignore", invalid="ignore"):
-        sums = row_sums(matrix)
-    if not np.isfinite(sums).all() or (cells.size and cells.min() < 0):
-        below = (cells < 0).astype(float)
-        negative = row_sums(matrix._replace(values=below) if isinstance(matrix, Csr) else below) > 0
-        row = np.flatnonzero(negative | ~np.isfinite(sums))[0]
-        raise ValueError(f"row {row} of {name} has a cell that is negative, NaN or infinite")
-    unencoded = np.flatnonzero((sums == 0) & (source.p_x > 0))
-    if len(unencoded):
-        raise ValueError(f"row {unencoded[0]} of {name} is all zeros, but that row of the table is not")
-    if np.abs(sums - 1).max() <= 1e-14:
-        return matrix
-    sums[sums == 0] = 1
-    if isinstance(matrix, Csr):
-        return matrix._replace(values=cells / np.repeat(sums, np.diff(matrix.starts)))
-    return matrix / sums[:, None]
+def one_hot(codes: NDArray[Any], width: int) -> Csr:
+    """The hard encoder with these clusters. A row whose code is negative is all zeros."""
+    used = codes >= 0
+    return Csr(np.ones(used.sum()), np.concatenate([[0], used.cumsum()]), codes[used], width)

@@ -18,7 +18,7 @@ from ._gaussian import Gaussian
 from ._joint import as_joint
 from ._native import core
 from ._result import Result
-from ._runtime import Progress, default_run
+from ._runtime import Progress, call_with_threads, default_run
 from ._solution import Solution
 from ._solve import DEFAULT_MAX_ITER, DEFAULT_TOL, solve
 from ._threshold import Threshold, beta_star
@@ -159,6 +159,6 @@ def layers(
     shared: dict[str, Any] = {"alpha": alpha, "seed": seed, "threads": threads, "progress": progress}
     solutions: list[Solution] = []
     for beta, limit in zip(grid, limits, strict=True):
-        layer_input = solutions[-1].joint if solutions else source
+        layer_input = call_with_threads(lambda: solutions[-1].joint, threads) if solutions else source
         solutions.append(solve(layer_input, beta, clusters=limit, tol=tol, max_iter=max_iter, **shared))
     return Layers(tuple(solutions), tuple(beta_star(solution.source, **shared) for solution in solutions))

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import Csr, Labels, Matrix, as_matrix, is_sparse
+from ._arrays import Csr, Floats, Labels, Matrix, as_matrix, cells_of, is_sparse, row_sums
 from ._checks import LN2, require_memory
-from ._encodings import Blend, Partition, checked_encoder
+from ._encodings import Blend, Partition, one_hot
 from ._joint import Joint
 from ._native import core
 from ._runtime import default_run
@@ -32,8 +32,27 @@ def aligned_encoder(encoder: Any, source: Joint, name: str = "the encoder") -> M
     matrix, labels = _matrix_and_labels(encoder, name)
     order = None if labels is None else _row_order(labels, source, name)
     if order is not None:
-        matrix = _take_rows(matrix, order)
-    return checked_encoder(matrix, source, name)
+        matrix = matrix[np.maximum(order, 0)] * (order >= 0)[:, None]
+    return _normalised(as_matrix(matrix, name), source, name)
+
+
+def checked_row_sums(matrix: Matrix, name: str) -> Floats:
+    """The sums of rows that must hold counts or probabilities."""
+    cells = cells_of(matrix)
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums = row_sums(matrix)
+    if not np.isfinite(sums).all() or (cells.size and cells.min() < 0):
+        below = (cells < 0).astype(float)
+        negative = row_sums(matrix._replace(values=below) if isinstance(matrix, Csr) else below) > 0
+        row = np.flatnonzero(negative | ~np.isfinite(sums))[0]
+        raise ValueError(f"row {row} of {name} has a cell that is negative, NaN or infinite")
+    return sums
+
+
+def divide_rows(matrix: Matrix, divisors: Floats) -> Matrix:
+    if isinstance(matrix, Csr):
+        return matrix._replace(values=matrix.values / np.repeat(divisors, np.diff(matrix.starts)))
+    return matrix / divisors[:, None]
 
 
 def measure(encoder: Matrix, source: Joint) -> Measured:
@@ -53,7 +72,7 @@ def compact_encoder(solution: Solution) -> Any:
     """A solution's q(z|x) without keeping it: sparse if it is hard and large. Empty rows may be all zeros."""
     encoding, source = solution.encoding, solution.source
     if isinstance(encoding, Partition) and encoding.clusters * source.shape[0] > _LARGEST_DENSE:
-        return _one_hot(encoding.labels, encoding.clusters)
+        return one_hot(encoding.labels, encoding.clusters).to_scipy()
     if isinstance(encoding, Blend) and encoding.clusters * source.shape[0] > _LARGEST_DENSE:
         from scipy.sparse import csr_array, hstack
 
@@ -77,6 +96,16 @@ def information(joint: Any) -> float:
 def _surprise(probabilities: NDArray[np.float64]) -> float:
     positive = probabilities[probabilities > 0]
     return float(-(positive * np.log2(positive)).sum())
+
+
+def _normalised(matrix: Matrix, source: Joint, name: str) -> Matrix:
+    if matrix.shape[0] != source.shape[0]:
+        raise ValueError(f"{name} has {matrix.shape[0]} rows, but the table has {source.shape[0]}; X is on the rows")
+    sums = checked_row_sums(matrix, name)
+    unencoded = np.flatnonzero((sums == 0) & (source.p_x > 0))
+    if len(unencoded):
+        raise ValueError(f"row {unencoded[0]} of {name} is all zeros, but that row of the table is not")
+    return matrix if np.abs(sums - 1).max() <= 1e-14 else divide_rows(matrix, np.where(sums > 0, sums, 1))
 
 
 def _matrix_and_labels(encoder: Any, name: str) -> tuple[Any, Labels | None]:
@@ -110,13 +139,8 @@ def _of_words(words: Any, name: str) -> Any:
         )
     if None in names:
         codes = np.where(codes == names.index(None), -1, codes)
-    matrix = _one_hot(codes, len(names))
+    matrix = one_hot(codes, len(names)).to_scipy()
     return matrix if len(codes) * len(names) > _LARGEST_DENSE else matrix.toarray()
-
-
-def _one_hot(codes: NDArray[Any], width: int) -> Any:
-    used = codes >= 0
-    return Csr(np.ones(used.sum()), np.concatenate([[0], used.cumsum()]), codes[used], width).to_scipy()
 
 
 def _row_order(labels: Labels, source: Joint, name: str) -> NDArray[np.intp] | None:
@@ -141,7 +165,3 @@ def _row_order(labels: Labels, source: Joint, name: str) -> NDArray[np.intp] | N
         raise ValueError(f"{name}'s rows cannot be matched to the table's, because a row label is repeated")
     extra = labels[np.setdiff1d(np.arange(len(labels)), matched)[0]]
     raise ValueError(f"{name} has a row labelled {extra!r}, which the table does not have")
-
-
-def _take_rows(matrix: Any, order: NDArray[np.intp]) -> Any:
-    return matrix[np.maximum(order, 0)] * (order >= 0)[:, None]

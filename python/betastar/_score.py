@@ -68,6 +68,11 @@ def score(frontier: Frontier, encoder: Any) -> Score:
     return Score(*place, loss, optimum.beta, gnid(own, compact_encoder(optimum), source), optimum)
 
 
+def cost_of(point: Solution | Measured, alpha: float) -> float:
+    """H(Z) − α·H(Z|X), which is the rate at α = 1."""
+    return alpha * point.rate + (1 - alpha) * point.entropy
+
+
 def gnid(first: Any, second: Any, source: Joint) -> float:
     """1 − I(W;V) / max(I(W;W′), I(V;V′)), where a prime is an independent second draw given X."""
 
@@ -130,7 +135,7 @@ class _Height:
         return chord, nearest
 
     def cost(self, point: Solution | Measured) -> float:
-        return self.alpha * point.rate + (1 - self.alpha) * point.entropy
+        return cost_of(point, self.alpha)
 
     def tangent(self, point: Solution, cost: float) -> float:
         return point.relevance + point.beta * (cost - self.cost(point))

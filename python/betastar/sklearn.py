@@ -7,17 +7,17 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array, csr_array, vstack
+from scipy.sparse import coo_array, csr_array
 
-from . import cluster
 from ._arrays import Floats, is_sparse
 from ._checks import LN2, non_negative_number, optional_import, whole_number
-from ._encodings import Partition, Softmax
+from ._encodings import Partition, Softmax, one_hot
 from ._estimate.held_out import _log_lift, held_out_frontier
+from ._hard.clustering import cluster
 from ._joint import Joint
-from ._own_encoders import _one_hot
+from ._runtime import call_with_threads
 from ._solution import Solution
-from ._solve import _SMALLEST_PLAIN_BETA, DEFAULT_MAX_ITER, solve
+from ._solve import DEFAULT_MAX_ITER, solve
 
 optional_import("sklearn", "sklearn", "betastar.sklearn")
 
@@ -77,24 +77,19 @@ class InformationBottleneck(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         X, y = self._checked(X, y, reset=True)
         if y is not None:
             self.classes_ = np.unique(y)
-        table = self._table(X, y)
-        self.solution_ = self._solve(Joint(table))
+        self.solution_ = call_with_threads(lambda: self._solve(Joint(self._table(X, y))), self.threads)
         self.beta_ = self.solution_.beta
         self.n_clusters_ = self._n_features_out = self.solution_.clusters
         self.n_iter_ = max(self.solution_.iterations, 1)
-        self._wide = isinstance(self.solution_.encoding, Partition) and self.n_clusters_ > _MOST_DENSE_CLUSTERS
-        if self._wide:
-            self.encoder_ = _one_hot(self.solution_.labels, self.n_clusters_)
-        else:
-            self.encoder_ = self.solution_.encoder if self._of_features else self._encode(X)
-        self.labels_ = np.ravel(self.encoder_.argmax(axis=1))
+        self.encoder_ = call_with_threads(self._fitted_encoder, self.threads)
+        self.labels_ = self.solution_.labels
         return self
 
     def transform(self, X: Any) -> Any:
         """One column for each cluster: each sample's probabilities, or its counts if the features are compressed."""
         check_is_fitted(self)
         X, _ = self._checked(X, None)
-        return X @ self.encoder_ if self._of_features else self._encode(X)
+        return X @ self.encoder_ if self._of_features else call_with_threads(lambda: self._encode(X), self.threads)
 
     def predict(self, X: Any) -> NDArray[np.intp]:
         """The cluster with the largest value in each row of `transform`."""
@@ -114,15 +109,7 @@ class InformationBottleneck(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         if supervised and y is None:
             raise ValueError("the features were clustered by their classes, so score needs y")
         X, y = self._checked(X, y if supervised else None)
-        total = float(X.sum())
-        if not total:
-            return 0.0
-        if self._of_features and not supervised:
-            return Joint(X @ self.encoder_).mutual_information
-        counts = self._table(X, y).T @ (self.encoder_ if self._of_features else self._encode(X))
-        if self._wide:
-            return self._sparse_log_lift(coo_array(counts)) / total / LN2
-        return float((counts[self.solution_.source._columns] * self._smoothed_log_lift()).sum()) / total / LN2
+        return call_with_threads(lambda: self._relevance(X, y), self.threads) if X.sum() else 0.0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -159,17 +146,13 @@ class InformationBottleneck(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def _solve(self, joint: Joint) -> Solution:
         seed = self.random_state
-        if not isinstance(seed, numbers.Integral):
-            seed = (np.random.RandomState() if seed is None else check_random_state(seed)).randint(2**31 - 1)
-        options: dict[str, Any] = {
-            "clusters": self.n_clusters,
-            "seed": seed,
-            "threads": self.threads,
-            "progress": False,
-        }
+        if seed is not None and not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        options: dict[str, Any] = {"clusters": self.n_clusters, "seed": seed, "progress": False}
+        stopping: dict[str, Any] = {"tol": self.tol, "max_iter": self.max_iter}
         # The end of the frontier within the limit is also the best start for the rest of it.
         limited = self.n_clusters is not None and self.n_clusters < len(joint._table.p_x)
-        end = cluster(joint, tol=self.tol, **options) if limited else solve(joint, 0, **options)
+        end = cluster(joint, **stopping, **options) if limited else solve(joint, 0, **options)
         if self.beta == "knee":
             beta = end.relevance / end.rate if end.rate else 0.0
         elif self.beta == "cv":
@@ -178,49 +161,54 @@ class InformationBottleneck(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             beta = float(self.beta)
         if not beta:
             return end
-        return solve(joint, beta, init=end if limited else None, tol=self.tol, max_iter=self.max_iter, **options)
+        return solve(joint, beta, init=end if limited else None, **stopping, **options)
+
+    @property
+    def _sparse_output(self) -> bool:
+        return isinstance(self.solution_.encoding, Partition) and self.n_clusters_ > _MOST_DENSE_CLUSTERS
+
+    def _fitted_encoder(self) -> Any:
+        solution = self.solution_
+        return one_hot(solution.labels, solution.clusters).to_scipy() if self._sparse_output else solution.encoder
 
     def _encode(self, X: Any) -> Any:
-        """q(z|x) ∝ q(z) exp(−D(p(y|x) ‖ q(y|z)) / β), over the features that occurred in the fit."""
+        """q(z|x) for new samples, over the features that occurred in the fit."""
         solution = self.solution_
-        if self._wide:
-            return _one_hot(solution.predict(X), solution.clusters)
         columns = solution.source._columns
         rows = X if len(columns) == X.shape[1] else X[:, columns]
-        rule = solution.encoding
-        if not isinstance(rule, Softmax):
-            rule = Softmax(self._joint_of_clusters(), max(solution.beta, _SMALLEST_PLAIN_BETA), 1.0)
-        encoder = _apply(rule, rows)
-        absent = rule.state == 0
-        # A row with a feature that each cluster lacks is infinitely far from all, so it gets the smoothed decoder.
-        if absent.any(axis=0).all() and (stranded := (rows @ absent.astype(np.float64) > 0).all(axis=1)).any():
-            smoothed = np.exp(self._smoothed_log_lift()) * solution.source._table.p_y[:, None] * solution.marginal
-            encoder[stranded] = _apply(rule._replace(state=smoothed), rows[stranded])
+        if isinstance(solution.encoding, Softmax):
+            encoder = self._encode_softly(solution.encoding, rows)
+        else:
+            hard = one_hot(solution.predict(X), solution.clusters).to_scipy()
+            if self._sparse_output:
+                return hard
+            encoder = hard.toarray()
         encoder[np.asarray(rows.sum(axis=1)) == 0] = solution.marginal
         return encoder
 
-    def _joint_of_clusters(self) -> Floats:
-        """q(y, z) over the columns that occurred in the fit."""
-        solution = self.solution_
-        return np.ascontiguousarray(solution.decoder.T[solution.source._columns] * solution.marginal)
+    def _encode_softly(self, rule: Softmax, rows: Any) -> Floats:
+        encoder, absent = rule.encode_rows(rows), rule.state == 0
+        # A row with a feature that each cluster lacks is infinitely far from all, so it gets the smoothed decoder.
+        if absent.any(axis=0).all() and (stranded := (rows @ absent.astype(np.float64) > 0).all(axis=1)).any():
+            source = self.solution_.source
+            y, z = source._columns[:, None], np.arange(rule.clusters)
+            smoothed = np.exp(self._smoothed_log_lift(y, z)) * source.p_y[y] * self.solution_.marginal
+            encoder[stranded] = rule._replace(state=smoothed).encode_rows(rows[stranded])
+        return encoder
 
-    def _sparse_log_lift(self, counts: Any) -> float:
-        """The sum of `_smoothed_log_lift` over these counts of (y, z), without building it."""
+    def _relevance(self, X: Any, y: Any) -> float:
+        if self._of_features and y is None:
+            return Joint(X @ self.encoder_).mutual_information
+        counts = coo_array(self._table(X, y).T @ (self.encoder_ if self._of_features else self._encode(X)))
+        if not counts.nnz:
+            return 0.0
+        lift = np.where(self.solution_.source.p_y[counts.row] > 0, self._smoothed_log_lift(counts.row, counts.col), 0)
+        return float(counts.data @ lift / X.sum()) / LN2
+
+    def _smoothed_log_lift(self, y: NDArray[Any], z: NDArray[Any]) -> Floats:
+        """log(q(y|z) / p(y)) at these columns and clusters."""
         source = self.solution_.source
-        fitted = csr_array(self.solution_._q_zy) * source.total
-        y, z = counts.row, counts.col
-        sizes, variety = fitted.sum(axis=1), fitted.minimum(1).sum(axis=1)
-        lift = _log_lift(np.ravel(fitted[z, y]), sizes[z], variety[z], source.p_y[y])
-        return float(counts.data @ np.where(source.p_y[y] > 0, lift, 0))
-
-    def _smoothed_log_lift(self) -> Floats:
-        source = self.solution_.source
-        counts = self._joint_of_clusters() * source.total
-        return _log_lift(counts, counts.sum(axis=0), counts.clip(max=1).sum(axis=0), source._table.p_y[:, None])
-
-
-def _apply(rule: Softmax, rows: Any) -> Floats:
-    """The rule's encoder for new rows. One more row keeps every column in the table."""
-    filler = np.full((1, rows.shape[1]), rows.max() or 1.0)
-    table = vstack([rows, csr_array(filler)], format="csr") if is_sparse(rows) else np.vstack([rows, filler])
-    return rule.encoder(Joint(table))[:-1]
+        counts = self.solution_._q_zy * source.total
+        seen = counts.minimum(1) if is_sparse(counts) else counts.clip(max=1)
+        at_cells = np.ravel(csr_array(counts)[z, y]) if is_sparse(counts) else counts[z, y]
+        return _log_lift(at_cells, counts.sum(axis=1)[z], seen.sum(axis=1)[z], source.p_y[y])

@@ -165,9 +165,11 @@ def test_results_are_the_usual_types_and_pickle():
         assert isinstance(result, kind)
         assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
     assert not pickle.loads(pickle.dumps(results[1])).source.directions.flags.writeable
-    for result, name in zip(results, ("witness", "encoder", "clusters"), strict=True):
-        with pytest.raises(AttributeError, match=f"{name} is for tables"):
-            getattr(result, name)
+    absent = "witness partition split_rows", "encoder decoder marginal entropy labels", "clusters entropy"
+    for result, names in zip(results, absent, strict=True):
+        for name in names.split():
+            with pytest.raises(AttributeError, match=f"{name} is for tables, .* see "):
+                getattr(result, name)
 
 
 def test_what_is_for_tables_is_refused():

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._checks import LN2, whole_number
-from .._plots.against_beta import _mark_clusters
-from .._plots.plane import _name_point
+from .._plots.against_beta import mark_clusters
+from .._plots.plane import listed, mark_encoders
 from .._plots.style import BLUE, GREEN, GREY, ORANGE, PLAIN, axes, finish
 from .._score import Score
 from . import rates
@@ -28,13 +28,12 @@ _SAMPLES = 300
 def plot_plane(frontier: GaussianFrontier, ax: Axes | None, encoders: Any, against: str, knee: bool) -> Axes:
     if against != "rate":
         raise ValueError(f"against must be 'rate' for a Gaussian, whose Z has no finite entropy, not {against!r}")
-    several = encoders if isinstance(encoders, list | tuple) else [] if encoders is None else [encoders]
-    named = encoders.items() if isinstance(encoders, Mapping) else [("", encoder) for encoder in several]
-    scores = [(name, one if isinstance(one, Score) else frontier.score(one)) for name, one in named]
+    names, members = listed(encoders)
+    scores = [one if isinstance(one, Score) else frontier.score(one) for one in members]
     most, slope = frontier.source.mutual_information, frontier.threshold.value
     bounded = 0 < most < math.inf
     finite = np.isfinite(frontier.rate)
-    shown = [*frontier.rate[finite & (frontier.resolution is None or not bounded)], *(one.rate for _, one in scores)]
+    shown = [*frontier.rate[finite & (frontier.resolution is None or not bounded)], *(one.rate for one in scores)]
     if bounded:
         shown.append(rates.at_relevance(frontier.source.correlations**2, _SHOWN_RELEVANCE * most * LN2)[1].sum() / LN2)
     right = 1.05 * max(shown, default=0) or 1.0
@@ -53,10 +52,7 @@ def plot_plane(frontier: GaussianFrontier, ax: Axes | None, encoders: Any, again
     if bounded and knee:
         bend = frontier.knee()
         ax.plot(bend.rate, bend.relevance, "D", color="black", markersize=6, label=f"knee, β = {bend.beta:.3g}")
-    if scores:
-        ax.scatter(*zip(*((one.rate, one.relevance) for _, one in scores), strict=True), color=GREEN, label="encoders")
-    for name, one in scores:
-        _name_point(ax, name, (one.rate, one.relevance), leftward=one.rate > 0.85 * right, upward=False)
+    mark_encoders(ax, names, [(one.rate, one.relevance) for one in scores], right, top)
     ax.set(xlim=(0, right), ylim=(0, top))
     return finish(ax, "rate I(Z;X), bits", "relevance I(Z;Y), bits", "lower right")
 
@@ -76,7 +72,7 @@ def plot_against_beta(
     ax.plot(betas, rates.relevance_of(squares, nats) / LN2, color=GREEN, linewidth=2, label="relevance I(Z;Y)")
     ax.axvline(critical, color=ORANGE, linestyle="--", linewidth=1.2, label=f"β* = {critical:.4g}")
     marked = frontier.transitions() if transitions is None or transitions is True else transitions or ()
-    _mark_clusters(ax, [(transition.beta, transition.clusters_below) for transition in marked], right, 0, "transition")
+    mark_clusters(ax, [(transition.beta, transition.clusters_below) for transition in marked], right, 0, "transition")
     ax.set(xlim=(0, right), ylim=(0, None))
     return finish(ax, "β", "bits", "best")
 

@@ -55,6 +55,7 @@ class GaussianThreshold(Threshold):
     x_labels: ClassVar[Any] = _ForTables("projection")  # type: ignore[misc]
     p_x: ClassVar[Any] = _ForTables("projection")  # type: ignore[misc]
     split_rows: ClassVar[Any] = _ForTables("projection")
+    partition: ClassVar[Any] = _ForTables("projection")
 
     @classmethod
     def of(cls, source: Gaussian, method: str = "auto") -> GaussianThreshold:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays import Csr, Matrix, as_matrix, cells_of, frame_labels, is_sparse, row_sums
+from .._arrays import Csr, Matrix, as_matrix, frame_labels, is_sparse, row_sums
 from .._checks import require_memory
 from .._encodings import Partition, Softmax
 from .._native import core
+from .._own_encoders import checked_row_sums, divide_rows
 from .._runtime import default_run
 from .._solution import Solution
 
@@ -27,12 +28,7 @@ def assign(solution: Solution, rows: Any) -> NDArray[np.intp]:
     weights = np.full(len(sums), _WEIGHTLESS)
     if isinstance(solution.encoding, Partition):
         weights = np.clip(sums / source.total, source.p_x[source.p_x > 0].min(), source.p_x.max())
-    if isinstance(matrix, Csr):
-        lengths = np.diff(matrix.starts)
-        shares = matrix.values / np.repeat(np.where(sums > 0, sums, 1), lengths)
-        matrix = matrix._replace(values=shares * np.repeat(weights, lengths))
-    else:
-        matrix = matrix / np.where(sums > 0, sums, 1)[:, None] * weights[:, None]
+    matrix = divide_rows(divide_rows(matrix, np.where(sums > 0, sums, 1)), 1 / weights)
 
     if isinstance(solution.encoding, Softmax):
         labels = core.assign(solution.encoding.state, matrix, solution.encoding.beta, default_run())
@@ -71,12 +67,7 @@ def _known_columns(rows: Any, solution: Solution) -> Matrix:
     matrix = as_matrix(rows, "rows")
     if matrix.shape[1] != source.shape[1]:
         raise ValueError(f"rows has {matrix.shape[1]} columns, but the table has {source.shape[1]}")
-    with np.errstate(over="ignore", invalid="ignore"):
-        below: Any = cells_of(matrix) < 0
-        negative = row_sums(matrix._replace(values=below) if isinstance(matrix, Csr) else below)
-        bad = np.flatnonzero((negative > 0) | ~np.isfinite(row_sums(matrix)))
-    if len(bad):
-        raise ValueError(f"row {bad[0]} of rows has a cell that is negative, NaN or infinite")
+    checked_row_sums(matrix, "rows")
 
     columns = source._columns
     names = frame_labels(rows)[1]

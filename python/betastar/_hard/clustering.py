@@ -10,7 +10,7 @@ from .._arrays import Floats
 from .._checks import LN2, whole_number
 from .._joint import Joint, as_joint
 from .._native import core
-from .._runtime import Progress, Run
+from .._runtime import Progress, Run, call_with_threads
 from .._solution import Solution, solution_from_native
 from .._solve import DEFAULT_MAX_ITER, DEFAULT_TOL, Search, warn_if_unfinished
 
@@ -84,7 +84,8 @@ def _with_prior(joint: Any, prior: Prior, threads: int | None) -> Joint:
     state = given.__getstate__()
     channel, row_class, _ = state["_table"]
     uniform = Joint.__new__(Joint)
-    uniform.__setstate__(state | {"_table": (channel, row_class, (row_class >= 0) / np.sum(row_class >= 0))})
+    state["_table"] = channel, row_class, (row_class >= 0) / np.sum(row_class >= 0)
+    call_with_threads(lambda: uniform.__setstate__(state), threads)
     if given.targets:
         uniform._targets = {name: _with_prior(target, prior, threads) for name, target in given.targets.items()}
     return uniform

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from .._arrays import Csr, Floats
 from .._checks import LN2, whole_number
-from .._encodings import Partition, Softmax
+from .._encodings import Partition, Softmax, one_hot
 from .._frontier import Frontier, Transition
 from .._joint import Joint
 from .._native import core
 from .._own_encoders import aligned_encoder
 from .._runtime import RunSettings
+from .._score import cost_of
 from .._solution import Solution, solution_from_native
 from .._solve import DEFAULT_MAX_ITER, DEFAULT_TOL, Search, _state_of
 from .._threshold import _PROVED_WITHIN, Threshold
@@ -48,7 +49,7 @@ def frontier(
 
 
 def optimum_at(curve: Frontier, beta: float, run: RunSettings) -> Solution:
-    start = max(curve, key=lambda point: point.relevance - beta * _cost(point))
+    start = max(curve, key=lambda point: point.relevance - beta * cost_of(point, curve.alpha))
     if start.beta == beta and start.clusters > 1:
         return start
     point = solve(curve.source, curve.alpha, "beta", beta, start, curve.search, run)
@@ -61,7 +62,9 @@ def transitions(curve: Frontier, precision: float, run: RunSettings) -> tuple[Tr
     _, found = core.general_frontier(source._table, alpha, np.empty(0), 0, precision, curve.search, run)
     points = (solution_from_native(point, source, alpha) for point in found)
     jumps = [
-        Transition((high.relevance - low.relevance) / (_cost(high) - _cost(low)), low.clusters, high.clusters)
+        Transition(
+            (high.relevance - low.relevance) / (cost_of(high, alpha) - cost_of(low, alpha)), low.clusters, high.clusters
+        )
         for low, high in itertools.pairwise(itertools.takewhile(lambda point: point.converged, points))
         if low.clusters != high.clusters
     ]
@@ -77,10 +80,6 @@ def relevance_at(curve: Frontier, rates: Floats) -> Floats:
         corners.append((curve.source.sufficient_entropy, curve.source.mutual_information))
     known, relevance = np.transpose(sorted(corners))
     return np.asarray(np.maximum.accumulate(relevance)[np.searchsorted(known, rates + 1e-12, side="right") - 1])
-
-
-def _cost(point: Solution) -> float:
-    return point.alpha * point.rate + (1 - point.alpha) * point.entropy
 
 
 def _start(init: Any, joint: Joint, alpha: float, run: RunSettings) -> NDArray[Any]:
@@ -106,8 +105,7 @@ def _threshold_from_native(found: core.GeneralThreshold, joint: Joint, alpha: fl
     elif isinstance(best.encoding, Softmax) or joint.shape[0] * best.clusters <= _LARGEST_DENSE_WITNESS:
         witness = best.encoder
     else:
-        rows = joint.shape[0]
-        witness = Csr(np.ones(rows), np.arange(rows + 1), best.labels, best.clusters).to_scipy()
+        witness = one_hot(best.labels, best.clusters).to_scipy()
     return Threshold(
         value=found["value"],
         upper=found["upper"],

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._arrays import Floats
+from .._score import cost_of
 from .plane import mark_shortfalls
 from .style import BLUE, GREEN, GREY, ORANGE, PLAIN, axes, finish
 
@@ -36,10 +37,10 @@ def plot_against_beta(frontier: Frontier, ax: Axes | None, transitions: bool | S
     ax.axvline(critical, color=ORANGE, linestyle="--", linewidth=1.2, label=f"β* = {critical:.4g}")
     if transitions is None:
         grown = [high for low, high in itertools.pairwise(frontier) if high.clusters != low.clusters]
-        _mark_clusters(ax, [(point.beta, point.clusters) for point in grown], right, 0.97, "clusters")
+        mark_clusters(ax, [(point.beta, point.clusters) for point in grown], right, 0.97, "clusters")
     elif transitions:
         born = [(transition.beta, transition.clusters_below) for transition in transitions]
-        _mark_clusters(ax, born, right, 0.0, "transition")
+        mark_clusters(ax, born, right, 0.0, "transition")
     ax.set(xlim=(0, right), ylim=(0, 1.12 * rates.max() or 1.0))
     return finish(ax, "β", "bits", "best")
 
@@ -53,7 +54,7 @@ def _path(frontier: Frontier, right: float) -> Floats:
     path.append((min(first.beta, critical), first.rate, first.relevance))
     for low, high in itertools.pairwise(points):
         above = min(low.beta, critical)
-        cost = low.alpha * (high.rate - low.rate) + (1 - low.alpha) * (high.entropy - low.entropy)
+        cost = cost_of(high, frontier.alpha) - cost_of(low, frontier.alpha)
         slope = (high.relevance - low.relevance) / cost if cost > 0 else np.nan
         lopsided = abs(slope - (above + high.beta) / 2) > 0.4 * (above - high.beta)
         if (lopsided and low.status == high.status == "optimal") or (low.alpha == 0 and cost > 0):
@@ -63,7 +64,7 @@ def _path(frontier: Frontier, right: float) -> Floats:
     return np.array(path)
 
 
-def _mark_clusters(ax: Axes, counts: list[tuple[float, int]], right: float, bottom: float, label: str) -> None:
+def mark_clusters(ax: Axes, counts: list[tuple[float, int]], right: float, bottom: float, label: str) -> None:
     """A line from `bottom` to the top of the axes at each β, and its count above it wherever there is room."""
     if not counts:
         return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,21 +107,12 @@ def _encoder_rows(solution: Solution, rows: Indices) -> tuple[Floats, Indices]:
     if isinstance(encoding, Partition):
         values[used] = solution.labels[rows[used], None] == clusters
     elif isinstance(encoding, Softmax) and source.shape[0] * solution.clusters > _MOST_CELLS:
-        values[used] = encoding.encoder(_table_of_rows(source, rows[used]))[:-1]
+        channel = source._channel()
+        conditionals = channel.to_scipy() if isinstance(channel, Csr) else channel
+        values[used] = encoding.encode_rows(conditionals[source._table.row_class[rows[used]]])
     else:
         values = solution.encoder[rows]
     return values, clusters
-
-
-def _table_of_rows(source: Joint, rows: Indices) -> Joint:
-    """The rows' conditionals, and a last row that keeps every column in use."""
-    channel: Any = source._channel()
-    classes, filler = source._table.row_class[rows], np.ones((1, channel.shape[1]))
-    if not isinstance(channel, Csr):
-        return Joint(np.vstack([channel[classes], filler]))
-    from scipy.sparse import csr_array, vstack
-
-    return Joint(vstack([channel.to_scipy()[classes], csr_array(filler)], format="csr"))
 
 
 def _main_columns(values: Floats, clusters: Indices) -> tuple[Floats, list[str]]:

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._arrays import Floats
+from .._joint import Joint
 from .._own_encoders import aligned_encoder, measure
+from .._result import Result
 from .._score import Score
 from .._solution import Solution
 from .style import BLUE, GREEN, GREY, ORANGE, PLAIN, RED, SHORT_OF_OPTIMUM, axes, finish, text_of
@@ -26,7 +28,8 @@ _MOST_MARKERS = 16
 def plot_plane(frontier: Frontier, ax: Axes | None, encoders: Any, against: str, knee: bool) -> Axes:
     if against not in _COSTS:
         raise ValueError(f"against must be 'rate' or 'entropy', not {against!r}")
-    names, places = _places(encoders, frontier)
+    names, members = listed(encoders)
+    places = [_place(one, frontier.source) for one in members]
     own_x, own_y = [getattr(place, against) for place in places], [place.relevance for place in places]
     x, y = getattr(frontier, against), frontier.relevance
     bend = frontier.knee() if knee and y.max() > 0 else None
@@ -51,12 +54,7 @@ def plot_plane(frontier: Frontier, ax: Axes | None, encoders: Any, against: str,
     if bend is not None:
         label = f"knee, β = {bend.beta:.3g}"
         ax.plot(getattr(bend, against), bend.relevance, "D", color="black", markersize=6, label=label)
-    if places:
-        size = 36 if len(places) <= _MOST_NAMES else 14
-        ax.scatter(own_x, own_y, size, color=GREEN, linewidths=0, zorder=3, clip_on=False, label="encoders")
-    if len(names) <= _MOST_NAMES:
-        for name, across, up in zip(names, own_x, own_y, strict=False):
-            _name_point(ax, name, (across, up), leftward=across > 0.85 * right, upward=up < 0.08 * top)
+    mark_encoders(ax, names, list(zip(own_x, own_y, strict=True)), right, top)
     ax.set(xlim=(0, right), ylim=(0, top))
     return finish(ax, _COSTS[against], "relevance I(Z;Y), bits", "best" if places else "lower right")
 
@@ -69,10 +67,29 @@ def mark_shortfalls(ax: Axes, frontier: Frontier, x: Floats, y: Floats) -> None:
         ax.plot(x[short], y[short], marker, color=RED, fillstyle="none", markersize=6, clip_on=False, label=label)
 
 
-def _name_point(ax: Axes, name: Hashable, point: tuple[float, float], *, leftward: bool, upward: bool) -> None:
-    offset = (-5 if leftward else 5, 3 if upward else -3)
-    anchor: dict[str, Any] = {"ha": "right" if leftward else "left", "va": "bottom" if upward else "top"}
-    ax.annotate(text_of(name), point, offset, textcoords="offset points", size="small", **anchor, **PLAIN)
+def listed(encoders: Any) -> tuple[list[Hashable], list[Any]]:
+    """The names, if there are any, and the members of a list or mapping of encoders. One encoder is a list of one."""
+    if encoders is None:
+        return [], []
+    if isinstance(encoders, Result) or hasattr(encoders, "shape") or not isinstance(encoders, Iterable):
+        return [], [encoders]
+    names, members = (
+        (list(encoders), list(encoders.values())) if isinstance(encoders, Mapping) else ([], list(encoders))
+    )
+    return ([], [encoders]) if any(map(np.isscalar, members)) else (names, members)
+
+
+def mark_encoders(ax: Axes, names: list[Hashable], points: list[tuple[float, float]], right: float, top: float) -> None:
+    if not points:
+        return
+    few = len(points) <= _MOST_NAMES
+    x, y = zip(*points, strict=True)
+    ax.scatter(x, y, 36 if few else 14, color=GREEN, linewidths=0, zorder=3, clip_on=False, label="encoders")
+    for name, point in zip(names if few else (), points, strict=False):
+        leftward, upward = point[0] > 0.85 * right, point[1] < 0.08 * top
+        offset = (-5 if leftward else 5, 3 if upward else -3)
+        anchor: dict[str, Any] = {"ha": "right" if leftward else "left", "va": "bottom" if upward else "top"}
+        ax.annotate(text_of(name), point, offset, textcoords="offset points", size="small", **anchor, **PLAIN)
 
 
 def _ceiling(frontier: Frontier, costs: Floats) -> Floats:
@@ -84,19 +101,7 @@ def _ceiling(frontier: Frontier, costs: Floats) -> Floats:
     return ceiling
 
 
-def _places(encoders: Any, frontier: Frontier) -> tuple[list[Hashable], list[Any]]:
-    """The names, if there are any, and the measures of one encoder or score, or of a list or mapping of them."""
-    names: list[Hashable] = []
-    if encoders is None:
-        encoders = []
-    elif isinstance(encoders, Mapping):
-        names, encoders = list(encoders), encoders.values()
-    elif hasattr(encoders, "shape") or not isinstance(encoders, Iterable):
-        encoders = [encoders]
-    source = frontier.source
-
-    def place(one: Any) -> Any:
-        measured = isinstance(one, Score) or (isinstance(one, Solution) and one.source is source)
-        return one if measured else measure(aligned_encoder(one, source), source)
-
-    return names, [place(one) for one in encoders]
+def _place(encoder: Any, source: Joint) -> Any:
+    """Something with the encoder's rate, relevance and entropy."""
+    measured = isinstance(encoder, Score) or (isinstance(encoder, Solution) and encoder.source is source)
+    return encoder if measured else measure(aligned_encoder(encoder, source), source)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .._arrays import frame_labels
-from .._checks import non_negative_number, positive_number, whole_number
+from .._checks import non_negative_number, positive_number, seed_number, whole_number
 from ._checks import matrix, one_of, same_length, to_numpy
 from ._coding import Classes, Inputs, Quantities, Standardiser
 from ._controller import BetaController
@@ -62,11 +62,11 @@ class Trainer:
         learning_rate: float = 0.003,
         held_out: float = 0.2,
         device: str | torch.device = "cpu",
-        seed: int = 0,
+        seed: int | None = 0,
     ) -> None:
         one_of("task", task, ("classification", "regression"))
         one_of("bottleneck", bottleneck, ("variational", *CRITICS, "discrete"))
-        samples = matrix("x", x)
+        samples, seed = matrix("x", x), seed_number(seed)
         self._targets: Classes | Quantities
         self._targets, coded = Classes.of(y) if task == "classification" else Quantities.of(y)
         same_length(samples, coded)
