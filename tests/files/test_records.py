@@ -1,5 +1,6 @@
 import gzip
 import io
+import subprocess
 import sys
 
 import numpy as np
@@ -210,3 +211,21 @@ def test_real_records_equal_a_crosstab(data, route):
     expected = pd.crosstab([frame.Class, frame.Sex, frame.Age], frame.Survived)
     assert list(joint.x_labels) == list(expected.index)
     assert np.allclose(joint.counts, expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_file_larger_than_the_memory_allowed_is_counted(tmp_path):
+    with open(tmp_path / "large.csv", "w") as file:
+        file.write("x,y,comment\n")
+        file.writelines(f"{i % 3},{i % 2},{'.' * 1000}\n" * 1000 for i in range(300))
+    script = """
+import resource, sys
+import duckdb
+from betastar import read_records
+from betastar._limits import _in_use
+cap = _in_use("VmSize") + 200 * 2**20
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+assert read_records(sys.argv[1], "x", "y").counts.tolist() == [[50_000] * 2] * 3
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path / "large.csv"], check=True)
+    (tmp_path / "large.csv").unlink()

@@ -20,12 +20,15 @@ from numpy.typing import NDArray
 
 from .._checks import optional_import
 from .._counting.labels import Coded, samples_with
+from .._limits import memory_room
 from .._runtime import thread_count
 from .columns import Selection, find_column
 from .groups import Column, Groups
 from .numbers import NO_VALUE, evident_mark, is_number
 from .source import UTF8, Source
 from .totals import FOOTER
+
+_BYTES_PER_THREAD = 1 << 29
 
 
 class _Key(NamedTuple):
@@ -51,7 +54,7 @@ def group_text(
     columns = ", ".join(f"{name}: 'VARCHAR'" for name in names)
     records = f"""read_csv($path, columns = {{{columns}}}, delim = $delimiter, skip = $skip, compression = $compression,
         header = false, auto_detect = false, quote = '"', escape = '"', strict_mode = true,
-        hive_partitioning = false)"""
+        hive_partitioning = false, buffer_size = {1 << 22})"""
     parameters: dict[str, Any] = {
         "delimiter": source.delimiter,
         "skip": selection.top,
@@ -192,22 +195,31 @@ def _database(source: Source, threads: int | None) -> Iterator[tuple[Any, Any, s
         path = os.path.abspath(source.path)
         if os.sep == "/" and "\\" in path:  # DuckDB's patterns cannot match a backslash
             os.symlink(path, path := os.path.join(folder, "input"))
+        room = min(memory_room()[0], 2**50)
         config = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
+            # DuckDB would fill most of the machine with parts of the file, whatever this process is allowed.
+            "memory_limit": f"{room / 3:.0f}B",
             "preserve_insertion_order": False,
             "temp_directory": folder,
-            "threads": thread_count(threads),
+            "threads": min(thread_count(threads), 1 + int(max(room, 0) // _BYTES_PER_THREAD)),
         }
-        with duckdb.connect(config=config) as connection:
-            connection.execute("SET enable_progress_bar = false")
-            try:
+        if not duckdb.__version__.startswith("1."):
+            config["async_threads"] = 0  # or eight more would start, with 600 MB of address space
+        try:
+            with duckdb.connect(config=config) as connection:
+                connection.execute("SET enable_progress_bar = false")
                 yield duckdb, connection, glob.escape(path)
-            except duckdb.OutOfMemoryException as error:
-                raise MemoryError(str(error).partition("\n")[0]) from None
-            except duckdb.Error as error:
-                raise ValueError("the file cannot be read: " + str(error).partition("\n")[0]) from None
-            except RuntimeError as error:
-                if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
-                    raise KeyboardInterrupt from None
-                raise
+        except duckdb.OutOfMemoryException as error:
+            raise MemoryError(f"the distinct records do not fit in memory ({_first_line(error)})") from None
+        except duckdb.Error as error:
+            raise ValueError(f"the file cannot be read: {_first_line(error)}") from None
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
+                raise KeyboardInterrupt from None
+            raise
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
