@@ -12,7 +12,7 @@ from scipy.sparse import coo_array, csr_array
 from ._arrays import Floats, is_sparse
 from ._checks import LN2, non_negative_number, optional_import, whole_number
 from ._encodings import Partition, Softmax, one_hot
-from ._estimate.held_out import _log_lift, held_out_frontier
+from ._estimate.held_out import log_lift, held_out_frontier
 from ._hard.clustering import cluster
 from ._joint import Joint
 from ._runtime import call_with_threads
@@ -211,4 +211,4 @@ class InformationBottleneck(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         counts = self.solution_._q_zy * source.total
         seen = counts.minimum(1) if is_sparse(counts) else counts.clip(max=1)
         at_cells = np.ravel(csr_array(counts)[z, y]) if is_sparse(counts) else counts[z, y]
-        return _log_lift(at_cells, counts.sum(axis=1)[z], seen.sum(axis=1)[z], source.p_y[y])
+        return log_lift(at_cells, counts.sum(axis=1)[z], seen.sum(axis=1)[z], source.p_y[y])

@@ -163,7 +163,10 @@ def change_array(rng, arrays):
 def use(result):
     """Sends every part of a result to the native core."""
     repr(result)
-    if isinstance(result, bs.Frontier):
+    if isinstance(getattr(result, "source", None), bs.Gaussian):
+        for point in result if isinstance(result, bs.Frontier) else [result]:
+            assert point.projection.shape == (point.dimensions, result.source.shape[0])
+    elif isinstance(result, bs.Frontier):
         for point in (*result, result.knee()):
             use(point)
         result.transitions(0.1)
@@ -175,18 +178,37 @@ def use(result):
         use(result.optimum)
     elif isinstance(result, bs.Joint):
         bs.beta_star(result)
+    elif isinstance(result, bs.Layers):
+        for layer in result:
+            use(layer)
+    elif isinstance(result, bs.HeldOutFrontier):
+        result.to_frame()
 
 
-@pytest.mark.parametrize("name", ["frontier", "explicit", "labels"])
-def test_any_content_is_refused_or_usable(rewritten, name):
+TABLE = [[30, 5, 1], [6, 25, 8], [1, 3, 40]]
+OTHER_RESULTS = {
+    "threshold": lambda: bs.beta_star(TABLE),
+    "blend": lambda: bs.solve(np.eye(3), rate=0.5),
+    "targets": lambda: bs.Joint.from_targets([TABLE, TABLE]),
+    "layers": lambda: bs.layers(TABLE, [0.1, 0.2]),
+    "held out": lambda: bs.held_out_frontier(TABLE, [0.1, 0.2]),
+    "gaussian": lambda: bs.frontier(bs.Gaussian(np.eye(2), np.eye(2), np.diag([0.8, 0.5])), [0.1, 0.5]),
+}
+
+
+@pytest.mark.parametrize("name", ["frontier", "explicit", "labels", "score", *OTHER_RESULTS])
+def test_any_content_is_refused_or_usable(rewritten, tmp_path, name):
     rng, outcomes = random.Random(name), set()
+    path = VERSION_1 / f"{name}.betastar"
+    if name in OTHER_RESULTS:
+        OTHER_RESULTS[name]().save(path := tmp_path / "original")
 
     def change(manifest, arrays):
         change_value(rng, manifest["records"]) if rng.random() < 0.5 else change_array(rng, arrays)
 
     for _ in range(300):
         try:
-            result = bs.load(rewritten(VERSION_1 / f"{name}.betastar", change))
+            result = bs.load(rewritten(path, change))
         except bs.FileFormatError:
             outcomes.add("refused")
             continue

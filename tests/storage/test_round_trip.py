@@ -138,17 +138,18 @@ def test_links_permissions_and_pipes_are_respected(tmp_path):
 @pytest.mark.parametrize("name", [name for name, record in RECORDS.items() if record.split is None])
 def test_a_record_has_every_field_of_its_class(name):
     record = RECORDS[name]
-    kind = record.find_class()
+    kind = record.kind
     fields = getattr(kind, "_fields", None) or [field.name for field in dataclasses.fields(kind)]
-    assert {field.attribute or key for key, field in record.fields.items()} == set(fields)
+    assert set(record.fields) == set(fields)
 
 
 def test_every_result_has_a_record():
     def descendants(kind):
         return [one for child in kind.__subclasses__() for one in (child, *descendants(child))]
 
-    registered = {f"betastar.{record.kind}" for record in RECORDS.values()}
-    assert {f"{kind.__module__}:{kind.__qualname__}" for kind in descendants(Result)} <= registered
+    for name in bs.__all__:
+        getattr(bs, name)  # which defines its results
+    assert set(descendants(Result)) <= {record.kind for record in RECORDS.values()}
 
 
 def test_files_of_version_1_open():

@@ -172,16 +172,16 @@ def _cell_scores(solution: Solution, training: Sample, held: Sample) -> Floats:
         _, first, pair = np.unique(clusters * len(p_y) + training.columns, return_index=True, return_inverse=True)
         counts, owner = np.bincount(pair, training.counts), clusters[first]
         sizes, variety = np.bincount(owner, counts)[owner], np.bincount(owner, counts > 0)[owner]
-        scores[cells] = _log_lift(counts, sizes, variety, p_y[training.columns[first]])[pair[cells]]
+        scores[cells] = log_lift(counts, sizes, variety, p_y[training.columns[first]])[pair[cells]]
         return scores
     encoder = solution.encoder
     counts = solution.encoding.joint(solution.source).T * training.size
-    lift = np.ascontiguousarray(_log_lift(counts, counts.sum(axis=0), counts.clip(max=1).sum(axis=0), p_y[:, None]))
+    lift = np.ascontiguousarray(log_lift(counts, counts.sum(axis=0), counts.clip(max=1).sum(axis=0), p_y[:, None]))
     for part in np.array_split(cells, 1 + len(cells) * solution.clusters // _CHUNK):
         scores[part] = np.einsum("ij,ij->i", encoder[held.rows[part]], lift[held.columns[part]])
     return scores
 
 
-def _log_lift(counts: Any, sizes: Any, variety: Any, p_y: Floats) -> Floats:
+def log_lift(counts: Any, sizes: Any, variety: Any, p_y: Floats) -> Floats:
     """log(q(y|z) / p(y)), with one sample drawn from p(y) added for each y that the cluster has seen (Witten–Bell)."""
     return log_or_zero(quotient(quotient(counts, p_y) + variety, sizes + variety))

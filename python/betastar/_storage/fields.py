@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib
 import math
 import reprlib
 from collections.abc import Callable, Mapping
@@ -15,8 +14,6 @@ from numpy.typing import NDArray
 from .._arrays import LARGEST_DIMENSION, Csr, as_matrix, is_sparse, read_only
 from .errors import NewerFileError
 
-_REQUIRED: Any = object()
-
 
 @dataclasses.dataclass(frozen=True)
 class Field:
@@ -24,35 +21,21 @@ class Field:
 
     write: Callable[[Any, Writer], Any]
     read: Callable[[Any, Reader], Any]
-    attribute: str | None = None
-    default: Any = _REQUIRED
-
-    def held_as(self, attribute: str) -> Field:
-        """For an attribute whose name is not the one in the file."""
-        return dataclasses.replace(self, attribute=attribute)
-
-    def or_else(self, default: Any) -> Field:
-        """For a field that older files lack."""
-        return dataclasses.replace(self, default=default)
 
 
 @dataclasses.dataclass(frozen=True)
 class Record:
-    """One type of object. `kind` is its class, as `"module:Class"` within the package, imported only when needed.
+    """One type of object. `kind` is its class, or None if only a field asks for it by name.
 
     `check(object)` raises ValueError if the fields do not fit each other. For a class that is not made from its
     attributes, `split(object)` gives the fields by name and `build(**fields)` takes them.
     """
 
-    kind: str
+    kind: type | None
     fields: Mapping[str, Field]
     check: Callable[[Any], None] | None = None
     split: Callable[[Any], Mapping[str, Any]] | None = None
     build: Callable[..., Any] | None = None
-
-    def find_class(self) -> Any:
-        module, _, name = self.kind.partition(":")
-        return getattr(importlib.import_module(f"betastar.{module}"), name)
 
 
 class Writer:
@@ -60,7 +43,7 @@ class Writer:
         self.entries: list[dict[str, Any]] = []
         self.arrays: list[NDArray[Any]] = []
         self._records = records
-        self._names = {f"betastar.{record.kind}": name for name, record in records.items()}
+        self._names = {record.kind: name for name, record in records.items()}
         self._places: dict[int, tuple[int, Any]] = {}  # holds each object too, so that its id is not reused
 
     def record(self, value: Any, name: str | None = None) -> int:
@@ -73,8 +56,7 @@ class Writer:
             parts = None if record.split is None else record.split(value)
             entry = {"type": name}
             for key, field in record.fields.items():
-                attribute = field.attribute or key
-                part = getattr(value, attribute) if parts is None else parts[attribute]
+                part = getattr(value, key) if parts is None else parts[key]
                 try:
                     entry[key] = field.write(part, self)
                 except _Unexpected as error:
@@ -87,7 +69,7 @@ class Writer:
         own = (kind for kind in type(value).__mro__ if kind.__module__.startswith("betastar."))
         kind = next(own, type(value))
         try:
-            return self._names[f"{kind.__module__}:{kind.__qualname__}"]
+            return self._names[kind]
         except KeyError:
             raise TypeError(f"a {kind.__name__} cannot be saved") from None
 
@@ -120,12 +102,13 @@ class Reader:
             raise NewerFileError(f"it has the unknown field {reprlib.repr(min(unknown))}")
         parts = {}
         for key, field in record.fields.items():
-            require(key in entry or field.default is not _REQUIRED, f"{key} is missing")
+            require(key in entry, f"{key} is missing")
             try:
-                parts[field.attribute or key] = field.read(entry[key], self) if key in entry else field.default
+                parts[key] = field.read(entry[key], self)
             except _Unexpected as error:
                 raise ValueError(f"{key} must be {error}, not {reprlib.repr(entry[key])}") from None
-        value = (record.build or record.find_class())(**parts)
+        build: Any = record.build or record.kind
+        value = build(**parts)
         if record.check is not None:
             record.check(value)
         return value

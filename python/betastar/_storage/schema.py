@@ -6,6 +6,18 @@ import sys
 
 import numpy as np
 
+from .._encodings import Blend, Explicit, Partition, Softmax
+from .._estimate.held_out import HeldOutFrontier
+from .._estimate.threshold import Estimate
+from .._frontier import Frontier
+from .._gaussian.model import Gaussian
+from .._gaussian.results import GaussianFrontier, GaussianScore, GaussianSolution, GaussianThreshold
+from .._joint import Joint
+from .._layers import Layers
+from .._score import Score
+from .._solution import Solution
+from .._solve import Search
+from .._threshold import Threshold
 from . import consistency
 from .fields import (
     COUNT,
@@ -35,19 +47,19 @@ _ANY_WHOLE = whole(-(10**100), 10**100)
 
 RECORDS = {
     "range": Record(
-        "",
+        None,
         {"start": _ANY_WHOLE, "step": _ANY_WHOLE, "length": COUNT},
         split=lambda labels: {"start": labels.start, "step": labels.step, "length": len(labels)},
         build=consistency.build_range,
     ),
     "labels": Record(
-        "",
+        None,
         {"values": Field(lambda labels, _: write_labels(labels), lambda stored, _: read_labels(stored))},
         split=lambda labels: {"values": labels},
         build=lambda values: values,
     ),
     "joint": Record(
-        "_joint:Joint",
+        Joint,
         {
             "x_labels": LABELS,
             "y_labels": LABELS,
@@ -58,16 +70,16 @@ RECORDS = {
             "conditionals": array(np.float64, 1, 2),
             "sparse_starts": optional(array(np.int64, 1)),
             "sparse_columns": optional(INDICES),
-            "from_series": FLAG.or_else(False),
-            "target_names": LABELS.or_else(()),
-            "target_weights": tuple_of(SHARE).or_else(()),
-            "targets": tuple_of(JOINT).or_else(()),
+            "from_series": FLAG,
+            "target_names": LABELS,
+            "target_weights": tuple_of(SHARE),
+            "targets": tuple_of(JOINT),
         },
         split=consistency.split_joint,
         build=consistency.build_joint,
     ),
     "threshold": Record(
-        "_threshold:Threshold",
+        Threshold,
         {
             "value": SHARE,
             "upper": number(0),
@@ -83,18 +95,18 @@ RECORDS = {
         consistency.check_threshold,
     ),
     "softmax": Record(
-        "_encodings:Softmax",
+        Softmax,
         {"state": MATRIX, "beta": number(1e-300, sys.float_info.max), "alpha": number(1e-300, 1)},
         consistency.check_softmax,
     ),
-    "partition": Record("_encodings:Partition", {"labels": INDICES}, consistency.check_partition),
-    "explicit": Record("_encodings:Explicit", {"matrix": MATRIX}, consistency.check_explicit),
+    "partition": Record(Partition, {"labels": INDICES}, consistency.check_partition),
+    "explicit": Record(Explicit, {"matrix": MATRIX}, consistency.check_explicit),
     "blend": Record(
-        "_encodings:Blend",
+        Blend,
         {"first": one_of("softmax", "partition"), "second": one_of("softmax", "partition"), "share": number(0, 1)},
     ),
     "solution": Record(
-        "_solution:Solution",
+        Solution,
         {
             "source": JOINT,
             "encoding": one_of("softmax", "partition", "explicit", "blend"),
@@ -111,16 +123,16 @@ RECORDS = {
         consistency.check_solution,
     ),
     "search": Record(
-        "_solve:Search",
+        Search,
         {
             "clusters": whole(0, 2**62),
-            "tolerance_nats": number(5e-324, sys.float_info.max).held_as("tolerance"),
+            "tolerance": number(5e-324, sys.float_info.max),
             "max_iter": whole(1, 2**62),
             "seed": whole(0, 2**64 - 1),
         },
     ),
     "frontier": Record(
-        "_frontier:Frontier",
+        Frontier,
         {
             "points": tuple_of(one_of("solution")),
             "threshold": one_of("threshold"),
@@ -130,7 +142,7 @@ RECORDS = {
         consistency.check_frontier,
     ),
     "score": Record(
-        "_score:Score",
+        Score,
         {
             "rate": BITS,
             "relevance": BITS,
@@ -142,7 +154,7 @@ RECORDS = {
         },
     ),
     "layers": Record(
-        "_layers:Layers",
+        Layers,
         {
             "solutions": tuple_of(one_of("solution", "gaussian_solution")),
             "thresholds": tuple_of(one_of("threshold", "gaussian_threshold")),
@@ -150,36 +162,36 @@ RECORDS = {
         consistency.check_layers,
     ),
     "estimate": Record(
-        "_estimate.threshold:Estimate",
+        Estimate,
         dict.fromkeys(("value", "low", "high", "plug_in", "p_value", "confidence"), SHARE)
         | dict.fromkeys(("samples", "splits", "permutations", "blocks"), COUNT),
     ),
     "held_out_frontier": Record(
-        "_estimate.held_out:HeldOutFrontier",
+        HeldOutFrontier,
         dict.fromkeys(("beta", "rate", "relevance", "low", "high", "training_relevance"), VECTOR)
         | {"best_beta": number(0), "beta_star": SHARE, "knee_beta": SHARE, "confidence": SHARE, "folds": COUNT},
         consistency.check_held_out,
     ),
     "gaussian": Record(
-        "_gaussian.model:Gaussian",
+        Gaussian,
         dict.fromkeys(("cov_x", "cov_y", "cov_xy", "directions"), MATRIX) | {"mean_x": VECTOR, "correlations": VECTOR},
         split=vars,
         build=consistency.build_gaussian,
     ),
     "gaussian_threshold": Record(
-        "_gaussian.results:GaussianThreshold",
+        GaussianThreshold,
         dict.fromkeys(("value", "upper", "max_correlation_sq"), SHARE)
         | {"certified": FLAG, "converged": FLAG, "method": TEXT, "projection": MATRIX},
     ),
     "gaussian_solution": Record(
-        "_gaussian.results:GaussianSolution",
+        GaussianSolution,
         dict.fromkeys(("beta", "alpha", "rate", "relevance", "gap"), number(0))
         | {"certified": FLAG, "status": TEXT, "iterations": COUNT}
         | {"source": one_of("gaussian"), "component_rates": VECTOR},
         consistency.check_gaussian_solution,
     ),
     "gaussian_frontier": Record(
-        "_gaussian.results:GaussianFrontier",
+        GaussianFrontier,
         {
             "points": tuple_of(one_of("gaussian_solution")),
             "threshold": one_of("gaussian_threshold"),
@@ -188,7 +200,7 @@ RECORDS = {
         consistency.check_points,
     ),
     "gaussian_score": Record(
-        "_gaussian.results:GaussianScore",
+        GaussianScore,
         dict.fromkeys(("rate", "relevance", "efficiency_loss", "beta", "gnid"), number(0))
         | {"optimum": one_of("gaussian_solution")},
     ),
