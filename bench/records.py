@@ -1,6 +1,6 @@
 """Time counting samples and reporting on records, each beside a pandas cross-tabulation.
 
-    python bench/records.py [samples] [files] [--rows N] [--repeats N]
+    python bench/records.py [samples] [files] [--rows N]
 
 The real records are found through BETASTAR_DATA, and skipped without it.
 """
@@ -10,7 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
-import timeit
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +19,7 @@ import pandas as pd
 import polars as pl
 
 import betastar as bs
+from timing import best_time, duration, print_table, times
 
 REAL = {
     "titanic": (["Class", "Sex", "Age"], "Survived"),
@@ -26,9 +27,9 @@ REAL = {
     "nursery": (["parents", "has_nurs", "health"], "class"),
 }
 CROSSTAB = """import sys, pandas as pd
-path, y, *x = sys.argv[1:]
+path, bins, y, *x = sys.argv[1:]
 frame = pd.read_parquet(path, columns=[*x, y]) if path.endswith("parquet") else pd.read_csv(path, usecols=[*x, y])
-pd.crosstab([frame[name] for name in x], frame[y])"""
+pd.crosstab([pd.qcut(frame[name], int(bins)) if int(bins) else frame[name] for name in x], frame[y])"""
 
 
 def draws(rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -42,12 +43,7 @@ def words(codes: np.ndarray) -> pl.Series:
     return pl.Series([f"word{i}" for i in range(codes.max() + 1)]).gather(codes)
 
 
-def best(job, repeats: int) -> float:
-    return min(timeit.repeat(job, number=1, repeat=repeats))
-
-
-def time_samples(rows: int, repeats: int) -> None:
-    print("| Columns | `from_samples` | `pandas.crosstab` | Ratio |\n|---|---|---|---|")
+def sample_rows(rows: int) -> Iterator[list[str]]:
     kinds = {
         "NumPy integers": lambda codes: codes,
         "NumPy strings": lambda codes: np.array([f"word{i}" for i in range(codes.max() + 1)])[codes],
@@ -56,35 +52,46 @@ def time_samples(rows: int, repeats: int) -> None:
     }
     for name, convert in kinds.items():
         x, y = map(convert, draws(rows))
-        ours, theirs = (best(partial(count, x, y), repeats) for count in (bs.Joint.from_samples, pd.crosstab))
-        print(f"| {name} | {ours:.2f} s | {theirs:.2f} s | {theirs / ours:.1f}× |", flush=True)
+        ours, theirs = (best_time(partial(count, x, y)).seconds for count in (bs.Joint.from_samples, pd.crosstab))
+        yield [name, duration(ours), duration(theirs), times(theirs / ours)]
 
 
-def time_files(rows: int, repeats: int) -> None:
-    print("| Records | `betastar threshold` | `betastar report` | pandas, reading and `crosstab` |\n|---|---|---|---|")
+def file_row(path: Path, x: list[str], y: str, bins: int = 0) -> list[str]:
+    options = ["--x", *x, "--y", y, *(["--x-bins", str(bins)] if bins else [])]
+    commands = [["-m", "betastar", name, path, *options] for name in ("threshold", "report")]
+    runs = (
+        partial(subprocess.run, [sys.executable, *command], check=True, capture_output=True)
+        for command in [*commands, ["-c", CROSSTAB, path, str(bins), y, *x]]
+    )
+    return [path.name, *(duration(best_time(run).seconds) for run in runs)]
+
+
+def file_rows(rows: int) -> Iterator[list[str]]:
+    if data := os.environ.get("BETASTAR_DATA"):
+        for name, columns in REAL.items():
+            yield file_row(Path(data, "records", f"{name}.csv"), *columns)
+    x, y = draws(rows)
+    frame = pl.DataFrame({"id": np.arange(rows), "x": words(x), "y": words(y)})
     with tempfile.TemporaryDirectory() as folder:
-        data = os.environ.get("BETASTAR_DATA")
-        files = {Path(data, "records", f"{name}.csv"): columns for name, columns in REAL.items()} if data else {}
-        x, y = draws(rows)
-        frame = pl.DataFrame({"id": np.arange(rows), "x": words(x), "y": words(y)})
         for suffix, write in (("csv", frame.write_csv), ("parquet", frame.write_parquet)):
-            write(path := Path(folder, f"{rows}_rows.{suffix}"))
-            files[path] = ["x"], "y"
-        for path, (x, y) in files.items():
-            commands = [["-m", "betastar", name, path, "--x", *x, "--y", y] for name in ("threshold", "report")]
-            runs = (
-                partial(subprocess.run, [sys.executable, *command], check=True, capture_output=True)
-                for command in [*commands, ["-c", CROSSTAB, path, y, *x]]
-            )
-            print(f"| {path.name} |", *(f"{best(run, repeats):.2f} s |" for run in runs), flush=True)
+            write(path := Path(folder, f"{rows}_labels.{suffix}"))
+            yield file_row(path, ["x"], "y")
+        numbers = frame.with_columns(x=np.random.default_rng(0).normal(y)).head(rows // 5)
+        numbers.write_csv(path := Path(folder, f"{len(numbers)}_numbers.csv"))
+        yield file_row(path, ["x"], "y", bins=10)
 
 
 if __name__ == "__main__":
-    parts = {"samples": time_samples, "files": time_files}
+    parts = {
+        "samples": (["Columns", "`from_samples`", "`pandas.crosstab`", "Ratio"], sample_rows),
+        "files": (["Records", "`threshold`", "`report`", "pandas, reading and `crosstab`"], file_rows),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help="samples, files, or by default both")
     parser.add_argument("--rows", type=int, default=10_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     for part in arguments.parts:
-        parts[part](arguments.rows, arguments.repeats)
+        header, measure = parts[part]
+        print_table(
+            part.capitalize(), "The best of the runs that start within a second.", header, measure(arguments.rows)
+        )

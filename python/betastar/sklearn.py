@@ -12,7 +12,7 @@ from scipy.sparse import coo_array, csr_array
 from ._arrays import Floats, is_sparse
 from ._checks import LN2, non_negative_number, optional_import, whole_number
 from ._encodings import Partition, Softmax, one_hot
-from ._estimate.held_out import log_lift, held_out_frontier
+from ._estimate.held_out import held_out_frontier, log_lift
 from ._hard.clustering import cluster
 from ._joint import Joint
 from ._runtime import call_with_threads

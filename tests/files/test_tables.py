@@ -177,6 +177,16 @@ def test_bad_files(content, message):
         read(content)
 
 
+def test_a_file_open_as_text():
+    check(bs.read_table(io.StringIO(CLEAN.replace("eye", "œil"))), labels=LABELS)
+
+
+@pytest.mark.parametrize("encoding", ["hex", "klingon"])
+def test_an_unknown_encoding_is_named(encoding):
+    with pytest.raises(ValueError, match=f"no text encoding called '{encoding}'"):
+        read(CLEAN, encoding=encoding)
+
+
 def test_workbooks(tmp_path):
     book = openpyxl.Workbook()
     book.active["B1"] = "Eyes and hair"

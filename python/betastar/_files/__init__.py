@@ -18,7 +18,7 @@ from .totals import Totals
 
 __all__ = ["read_records", "read_table"]
 
-File = str | os.PathLike[str] | IO[bytes]
+File = str | os.PathLike[str] | IO[str] | IO[bytes]
 Columns = str | int | Sequence[str | int]
 
 
@@ -42,7 +42,7 @@ def read_table(
     settles it.
 
     Args:
-        file: A path, "-" for standard input, or a file open for reading bytes. It holds delimited text (perhaps
+        file: A path, "-" for standard input, or an open file. It holds delimited text (perhaps
             gzipped), an xlsx workbook, a NumPy array or a SciPy sparse matrix.
         header: Whether the first row labels the columns.
         label_columns: How many columns on the left label the rows.

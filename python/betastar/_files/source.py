@@ -176,7 +176,7 @@ def filled(cells: list[str]) -> int:
 
 @contextlib.contextmanager
 def opened(
-    file: str | os.PathLike[str] | IO[bytes],
+    file: str | os.PathLike[str] | IO[Any],
     encoding: str,
     delimiter: str | None,
     sheet: str | None,
@@ -185,9 +185,10 @@ def opened(
 ) -> Iterator[Source]:
     """The file as a `Source`. Standard input ("-"), a pipe or an open file is first copied to a temporary file."""
     try:
-        encoding = codecs.lookup(encoding).name
+        "".encode(encoding)
     except LookupError:
-        raise ValueError(f"there is no encoding called {encoding!r}") from None
+        raise ValueError(f"there is no text encoding called {encoding!r}") from None
+    encoding = UTF8 if codecs.lookup(encoding).name == "utf-8" else encoding
     if skip < 0:
         raise ValueError(f"the number of lines to skip cannot be {skip}")
     with contextlib.ExitStack() as stack:
@@ -197,13 +198,16 @@ def opened(
             file = stack.enter_context(open(file, "rb"))
         if not isinstance(file, str | os.PathLike):
             copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="betastar-"))) / "input"
-            with copy.open("wb") as target:
+            target: IO[Any] = (
+                copy.open("w", encoding=encoding, newline="") if isinstance(file.read(0), str) else copy.open("wb")
+            )
+            with target:
                 shutil.copyfileobj(file, target)
             file = copy
         try:
             yield Source(
                 Path(file),
-                UTF8 if encoding == "utf-8" else encoding,
+                encoding,
                 delimiter,
                 sheet,
                 skip,
