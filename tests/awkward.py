@@ -1,7 +1,7 @@
 """Small seeded tables of the kinds that break solvers."""
 
 import numpy as np
-import scipy.sparse as sp
+from scipy.linalg import block_diag
 
 KINDS = ("counts", "light", "deep", "near_function", "near_independent", "disconnected", "twins", "circulant")
 
@@ -24,7 +24,7 @@ def table(kind, seed):
     elif kind == "near_independent":
         cells = np.outer(rng.random(rows), rng.random(columns)) * (1 + 0.1 ** rng.uniform(2, 7) * cells)
     elif kind == "disconnected":
-        cells = sp.block_diag([cells, rng.gamma(1, size=rng.integers(1, 4, 2)) * 0.1 ** rng.uniform(0, 3)]).toarray()
+        cells = block_diag(cells, rng.gamma(1, size=rng.integers(1, 4, 2)) * 0.1 ** rng.uniform(0, 3))
     elif kind == "twins":
         cells = np.vstack([cells, cells * (1 + 0.1 ** rng.uniform(2, 12) * rng.random(shape))])
     elif kind == "circulant":

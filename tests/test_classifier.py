@@ -13,6 +13,7 @@ from sklearn.multiclass import OutputCodeClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 
 
@@ -30,7 +31,7 @@ def flipped(samples, flip):
     "classifier",
     [
         LogisticRegression(),
-        LogisticRegression(C=1e-7),
+        make_pipeline(FunctionTransformer(lambda x: 3e-4 * x), LogisticRegression()),
         GaussianNB(),
         KNeighborsClassifier(15),
         RidgeClassifier(),

@@ -225,7 +225,7 @@ def test_a_straight_stretch_is_reached_beyond_the_cluster_budget():
 
 def test_more_components_than_the_budget_are_still_told_apart():
     blocks = np.random.default_rng(0).random((400, 3, 2))
-    table = sp.block_diag(list(blocks), format="csr")
+    table = sp.block_diag([sp.coo_array(block) for block in blocks], format="csr")
     with pytest.warns(bs.ConvergenceWarning, match="default budget"):
         found = bs.solve(table, 0.9)
     assert found.objective >= 0.1 * oracles.entropy(blocks.sum(axis=(1, 2)) / blocks.sum()) - 1e-12

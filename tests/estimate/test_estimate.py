@@ -63,7 +63,7 @@ def test_higher_confidence_widens_the_interval():
 
 
 def test_a_lone_cell_does_not_make_the_estimate_one():
-    e = bs.estimate_beta_star(sp.block_diag([[[400, 100], [100, 400]], [[1]]]))
+    e = bs.estimate_beta_star(sp.coo_array([[400, 100, 0], [100, 400, 0], [0, 0, 1]]))
     assert e.plug_in == e.high == 1
     assert e.value == pytest.approx(0.36, abs=0.03)
 
