@@ -1,6 +1,6 @@
-"""Time counting samples and reporting on records, each beside a pandas cross-tabulation.
+"""Time counting samples and reporting on records, each beside a pandas cross-tabulation, and estimating β*.
 
-    python bench/records.py [samples] [files] [--rows N]
+    python bench/records.py [samples] [files] [estimates] [--rows N]
 
 The real records are found through BETASTAR_DATA, and skipped without it.
 """
@@ -10,7 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +19,7 @@ import pandas as pd
 import polars as pl
 
 import betastar as bs
+from tables import newsgroups
 from timing import best_time, duration, print_table, times
 
 REAL = {
@@ -43,6 +44,11 @@ def words(codes: np.ndarray) -> pl.Series:
     return pl.Series([f"word{i}" for i in range(codes.max() + 1)]).gather(codes)
 
 
+def seconds(job: Callable[[], object]) -> float:
+    job()  # a first run also pays for fresh pages of memory
+    return best_time(job).seconds
+
+
 def sample_rows(rows: int) -> Iterator[list[str]]:
     kinds = {
         "NumPy integers": lambda codes: codes,
@@ -52,7 +58,7 @@ def sample_rows(rows: int) -> Iterator[list[str]]:
     }
     for name, convert in kinds.items():
         x, y = map(convert, draws(rows))
-        ours, theirs = (best_time(partial(count, x, y)).seconds for count in (bs.Joint.from_samples, pd.crosstab))
+        ours, theirs = (seconds(partial(count, x, y)) for count in (bs.Joint.from_samples, pd.crosstab))
         yield [name, duration(ours), duration(theirs), times(theirs / ours)]
 
 
@@ -63,7 +69,7 @@ def file_row(path: Path, x: list[str], y: str, bins: int = 0) -> list[str]:
         partial(subprocess.run, [sys.executable, *command], check=True, capture_output=True)
         for command in [*commands, ["-c", CROSSTAB, path, str(bins), y, *x]]
     )
-    return [path.name, *(duration(best_time(run).seconds) for run in runs)]
+    return [path.name, *(duration(seconds(run)) for run in runs)]
 
 
 def file_rows(rows: int) -> Iterator[list[str]]:
@@ -81,13 +87,28 @@ def file_rows(rows: int) -> Iterator[list[str]]:
         yield file_row(path, ["x"], "y", bins=10)
 
 
+def estimate_rows(rows: int) -> Iterator[list[object]]:
+    rng = np.random.default_rng(0)
+    samples = {
+        "50 × 10, one sample a cell": bs.Joint(rng.poisson(1, (50, 10))),
+        f"1,000 × 20, {rows:,} samples": bs.Joint.from_samples(*draws(rows)),
+        f"a series of {rows:,} bits, 3 against 3": bs.Joint.from_series(rng.integers(2, size=rows), 3, 3),
+    }
+    if os.environ.get("BETASTAR_DATA"):
+        samples["38,524 words × 20 newsgroups, sparse"] = bs.Joint(newsgroups("word_by_group"))
+    for name, joint in samples.items():
+        one, every = (best_time(partial(bs.estimate_beta_star, joint, threads=threads)) for threads in (1, None))
+        yield [name, one.result.splits, one.result.permutations, duration(one.seconds), duration(every.seconds)]
+
+
 if __name__ == "__main__":
     parts = {
         "samples": (["Columns", "`from_samples`", "`pandas.crosstab`", "Ratio"], sample_rows),
         "files": (["Records", "`threshold`", "`report`", "pandas, reading and `crosstab`"], file_rows),
+        "estimates": (["Sample", "Splits", "Permutations", "One thread", "All threads"], estimate_rows),
     }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help="samples, files, or by default both")
+    parser.add_argument("parts", nargs="*", default=list(parts), help="samples, files, estimates, or by default all")
     parser.add_argument("--rows", type=int, default=10_000_000)
     arguments = parser.parse_args()
     for part in arguments.parts:

@@ -56,7 +56,7 @@ class PermutationTest:
             available = max(len(x) - 2 * gap + 1, 0)
             choices = gap + rng.choice(available, min(count or _affordable(work), available), replace=False)
         self.count = len(choices)
-        self.pairs = 0 if whole_tables else work  # handled one by one in each permutation
+        self.work = work  # of one permutation, in pairs
         step = max(int(_TASK_WORK / work), math.ceil(self.count / 64), 1)
         if whole_tables:
             step = max(step, min(_TABLES_AT_ONCE, MOST_PAIRS // math.prod(sample.shape)))

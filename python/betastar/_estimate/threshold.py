@@ -23,7 +23,7 @@ from .sample import checked_confidence
 _MOST_REPEATS = 8
 _REPEAT_WORK = 200_000  # non-zero cells over all repeats
 _REPEATS_PER_TASK = 4
-_LONG_ARRAY = 1 << 17  # on shorter ones, threads mostly wait for each other at Python's lock
+_THREADED_WORK = 10_000  # for each permutation; with less, threads mostly wait for each other at Python's lock
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,7 +114,7 @@ def estimate_beta_star(
         for fold in range(FOLDS)
     ]
     test = PermutationTest(sample, windows, permutations, rng)
-    if executor is None and max(len(sample.counts), test.pairs) < _LONG_ARRAY:
+    if executor is None and test.work < _THREADED_WORK:
         threads = 1
     outcomes = run_tasks([*fits, *test.tasks], "estimate", threads=threads, progress=progress, executor=executor)
     p_value = test.p_value(outcomes[len(fits) :])
