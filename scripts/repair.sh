@@ -14,18 +14,34 @@ PATH=$PWD/.venv/bin:$PATH auditwheel repair --wheel-dir dist/repaired dist/*.whl
 .venv/bin/python -m pip --python build/bare install --quiet --no-compile --only-binary :all: dist/repaired/*.whl
 
 # With no PATH there is no compiler to find.
-bare() { env -i PATH=/nowhere PYTHONUTF8=1 "build/bare/bin/$1" "${@:2}"; }
+bare() { env -i PATH=/nowhere BETASTAR_ISA="${BETASTAR_ISA:-}" "build/bare/bin/$1" "${@:2}"; }
 bare betastar --version
 bare betastar threshold --example
-bare python - <<'PYTHON'
+for variant in $(bare python -c "import betastar; print(*betastar.config()['available_instruction_sets'])"); do
+  BETASTAR_ISA=$variant bare python - <<'PYTHON'
+import os
 from importlib.metadata import files
 from pathlib import Path
 
+import numpy as np
+
 import betastar as bs
 
+assert bs.config()["instruction_set"] == os.environ["BETASTAR_ISA"]
 assert abs(bs.beta_star([[9, 1], [1, 9]]).value - 0.64) < 1e-9
+
+threads_before = len(os.listdir("/proc/self/task"))
+table = np.kron([[9, 1], [1, 9]], np.random.default_rng(0).random((500, 250)))
+assert abs(bs.beta_star(table, threads=2).value - 0.64) < 1e-9
+assert len(os.listdir("/proc/self/task")) > threads_before, "OpenMP started no thread"
 runtimes = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines() if "libgomp" in line}
 assert [Path(runtime).parent.name for runtime in runtimes] == ["betastar.libs"], runtimes
-missing = {notice.name for notice in Path("licenses").iterdir()} - {file.name for file in files("betastar")}
+
+installed = {file.name for file in files("betastar")}
+missing = {"LICENSE", *os.listdir("licenses")} - installed
 assert not missing, missing
+bundled = {file.name.partition("-")[0] for file in files("betastar") if file.parts[0] == "betastar.libs"}
+assert bundled == {"libgomp"}, f"the notices cover libgomp alone, not {bundled}"
 PYTHON
+done
+echo "The repaired wheel runs: $(ls dist/repaired)"
