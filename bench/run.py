@@ -18,6 +18,7 @@ SECTIONS = {
     "scale": "sizes",
     "newsgroups": "sizes",
     "threads": "machine",
+    "serial": "serial",
     "startup": "machine",
 }
 

@@ -8,6 +8,7 @@
 
 #include "betastar/iteration.hpp"
 #include "betastar/random.hpp"
+#include "betastar/reduce.hpp"
 #include "betastar/simd.hpp"
 
 namespace betastar {
@@ -49,9 +50,10 @@ double peak_flops() {
   return peak;
 }
 
-template <class Job>
+template <class Real = double, class Job>
 void measure(benchmark::State& state, double flops, const Job& job) {
-  const double peak = peak_flops();
+  const double peak = peak_flops() * PackOf<Real>::size / Pack::size;
+  job();  // the first run pays for its pages
   const double seconds = seconds_of([&] {
     for ([[maybe_unused]] auto _ : state) {
       job();
@@ -80,15 +82,16 @@ Table random_table(Index rows, Index cols, Index per_row, Context& context) {
   return build_table({rows, cols, values.data(), starts.data(), columns.data()}, nullptr, context).table;
 }
 
+template <class Real>
 struct Problem {
   explicit Problem(const benchmark::State& arguments)
       : table(random_table(arguments.range(1), arguments.range(2), arguments.range(0), context)),
-        width(padded(arguments.range(3))),
+        width(padded<Real>(arguments.range(3))),
         product_flops(2.0 * static_cast<double>(table.stored() * arguments.range(3))),
-        state(Matrix::Random(table.cols(), width) + 1.5),
-        block(Matrix::Random(kMostBlockRows, width + Pack::size)) {}
+        state(evaluate<MatrixOf<Real>>(MatrixOf<Real>::Random(table.cols(), width) + Real{1.5}, context)),
+        block(MatrixOf<Real>::Random(kMostBlockRows, width + PackOf<Real>::size)) {}
 
-  Rows block_rows() { return {block.data(), block.cols()}; }
+  Strided<Real> block_rows() { return {block.data(), block.cols()}; }
 
   template <class Body>
   void for_blocks(const Body& body) const {
@@ -100,49 +103,41 @@ struct Problem {
   Table table;
   Index width;
   double product_flops;
-  Matrix state;
-  Matrix block;
+  MatrixOf<Real> state;
+  MatrixOf<Real> block;
 };
 
 void peak(benchmark::State& state) { measure(state, kChainFlops, multiply_add_chains); }
 
-void exponential(benchmark::State& state) {
-  const Vector logits = 20 * (Vector::Random(2048) - 1);
-  Vector weights(logits.size());
-  benchmark::DoNotOptimize(weights.data());
-  constexpr double kFlopsEach = 32;  // fifteen multiply-adds and two products
-  measure(state, kFlopsEach * static_cast<double>(logits.size()), [&] {
-    for (Index i = 0; i < logits.size(); i += Pack::size) exp(Pack::load(&logits[i])).store(&weights[i]);
-  });
-  state.SetItemsProcessed(state.iterations() * logits.size());
-}
-
+template <class Real>
 void gather_product(benchmark::State& state) {
-  Problem p(state);
-  const RowVector bias = RowVector::Zero(p.width);
-  measure(state, p.product_flops, [&] {
+  Problem<Real> p(state);
+  const RowVectorOf<Real> bias = RowVectorOf<Real>::Zero(p.width);
+  measure<Real>(state, p.product_flops, [&] {
     p.for_blocks([&](Range rows) {
-      gather(p.table.channel(), rows, {p.state.data(), p.width}, bias.data(), p.block_rows(), p.width);
+      gather<Real>(p.table.channel(), rows, {p.state.data(), p.width}, bias.data(), p.block_rows(), p.width);
     });
   });
 }
 
+template <class Real>
 void scatter_product(benchmark::State& state) {
-  Problem p(state);
-  const ConstRows weights{p.block.data(), p.block.cols()};
-  measure(state, p.product_flops, [&] {
+  Problem<Real> p(state);
+  const Strided<const Real> weights{p.block.data(), p.block.cols()};
+  measure<Real>(state, p.product_flops, [&] {
     p.for_blocks([&](Range rows) {
-      scatter(p.table.channel(), rows, {0, p.table.cols()}, weights, {p.state.data(), p.width}, p.width);
+      scatter<Real>(p.table.channel(), rows, {0, p.table.cols()}, weights, {p.state.data(), p.width}, p.width);
     });
   });
 }
 
+template <class Real>
 void update(benchmark::State& state) {
-  Problem p(state);
-  Iteration iteration(p.table, p.context);
-  Matrix next;
-  measure(state, 2 * p.product_flops, [&] {
-    iteration.set_state(p.state, {0.3});
+  Problem<Real> p(state);
+  IterationOf<Real> iteration(p.table, p.context);
+  MatrixOf<Real> next;
+  measure<Real>(state, 2 * p.product_flops, [&] {
+    iteration.set_roots(p.state, RowVector::Zero(p.width), {0.3});
     iteration.update(&next);
   });
 }
@@ -156,10 +151,12 @@ void shapes(benchmark::internal::Benchmark* run) {
 }
 
 BENCHMARK(peak);
-BENCHMARK(exponential);
-BENCHMARK(gather_product)->Apply(shapes);
-BENCHMARK(scatter_product)->Apply(shapes);
-BENCHMARK(update)->Apply(shapes);
+BENCHMARK(gather_product<double>)->Apply(shapes);
+BENCHMARK(scatter_product<double>)->Apply(shapes);
+BENCHMARK(update<double>)->Apply(shapes);
+BENCHMARK(gather_product<float>)->Apply(shapes);
+BENCHMARK(scatter_product<float>)->Apply(shapes);
+BENCHMARK(update<float>)->Apply(shapes);
 
 }  // namespace
 }  // namespace betastar

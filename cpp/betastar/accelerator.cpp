@@ -1,8 +1,8 @@
 // The two-loop recursion runs on stored inner products, so an iteration passes over the history only twice.
 #include "betastar/accelerator.hpp"
 
-#include "betastar/memory.hpp"
-#include "betastar/reduce.hpp"
+#include <cmath>
+
 #include "betastar/state.hpp"
 
 namespace betastar {
@@ -23,90 +23,104 @@ enum Multiple : Index { kDamping, kOfGradient, kOfHistory };
 
 }  // namespace
 
-Accelerator::Accelerator(Index rows, Index width, Index memory, Columns columns, Context& context)
+template <class Real>
+Accelerator<Real>::Accelerator(Index rows, Index width, Index memory, Columns columns, Context& context)
     : memory_(std::min(memory, kLongestMemory)),
       coupled_(columns == Columns::kCoupled),
       context_(context),
-
       notes_(Matrix::Zero(step_change(2 * memory_, 0), width)),
-      factors_(kOfHistory + 2 * memory_, width) {
-  resize_large(best_, rows, width);
-  resize_large(gradient_, rows, width);
+      factors_(MatrixOf<Real>::Zero(kOfHistory + 2 * memory_, width)) {
   resize_large(history_, 2 * memory_ * rows * width);
 }
 
-double Accelerator::work() const { return static_cast<double>(best_.size() * (16 + 8 * held())); }
+template <class Real>
+double Accelerator<Real>::work() const {
+  return static_cast<double>(best_.size() * (16 + 8 * held()));
+}
 
-void Accelerator::advance(Matrix& point, const Matrix& plain, const RowVector& value, const RowVector& metric,
-                          const RowVector& slack) {
+template <class Real>
+void Accelerator<Real>::advance(MatrixOf<Real>& point, const MatrixOf<Real>& plain, const RowVector& value,
+                                const RowVector& metric, const RowVector& slack, double noise) {
+  using Pack = PackOf<Real>;
   // A coupled column's metric can fall to nothing, so it weighs the inner products instead of the stored gradients.
   const RowVector scale = coupled_ ? RowVector::Ones(metric.size()) : metric;
-  if (++pairs_ == 0) {
-    best_ = point;
-    gradient_ = (plain - point).rowwise() * scale;
-    notes_.row(kValue) = value;
-    notes_.row(kScale) = scale;
-    notes_.row(kMetric) = metric;
-    for (Index row = 0; row < point.rows(); ++row) notes_.row(kGradientSq) += gradient_.row(row).square();
-    point = plain;
-    return;
+  const RowVectorOf<Real> units = scale.cast<Real>();
+  if (++pairs_ > 0) {
+    learn(measure(point, plain, units), value, scale, metric, slack, noise);
+    choose_direction();
+    return move(point, plain, units);
   }
-  learn(measure(point, plain, scale), value, scale, metric, slack);
-  choose_direction();
-  move(point, plain, scale);
+  resize_large(best_, point.rows(), point.cols());
+  resize_large(gradient_, point.rows(), point.cols());
+  notes_.row(kValue) = value;
+  notes_.row(kScale) = scale;
+  notes_.row(kMetric) = metric;
+  notes_.row(kGradientSq) = sum_down<Real>(point.rows(), point.cols(), 20, context_, [&](Index y, Index k) {
+    const Pack here = Pack::load(&point(y, k));
+    const Pack next = Pack::load(&plain(y, k));
+    const Pack gradient = (next - here) * Pack::load(&units[k]);
+    here.store(&best_(y, k));
+    gradient.store(&gradient_(y, k));
+    next.store(&point(y, k));
+    return gradient * gradient;
+  });
 }
 
 // Stores the newest step, and takes the new gradient's inner products with everything held.
-RowVector Accelerator::measure(const Matrix& point, const Matrix& plain, const RowVector& scale) {
+template <class Real>
+RowVector Accelerator<Real>::measure(const MatrixOf<Real>& point, const MatrixOf<Real>& plain,
+                                     const RowVectorOf<Real>& scale) {
+  using Pack = PackOf<Real>;
   const Index width = best_.cols();
   const Index newest = slot(held() - 1);
-  return sum_parts(context_, best_.rows(), work(), (kHistory + 2 * held()) * width,
-                   [&, width, newest](Range part, double* total) {
-                     const Index entries = 2 * held();
-                     const Index stride = history_stride();
-                     const double* here_data = point.data();
-                     const double* plain_data = plain.data();
-                     const double* best_data = best_.data();
-                     const double* old_data = gradient_.data();
-                     float* history_data = history_.data();
-                     for (Index first = part.begin; first < part.end; first += kRowsAtOnce) {
-                       const Index rows = std::min(kRowsAtOnce, part.end - first);
-                       for (Index k = 0; k < width; k += Pack::size) {
-                         const Pack unit = Pack::load(&scale[k]);
-                         std::array<Pack, kRowsAtOnce> fresh;
-                         std::array<const float*, kRowsAtOnce> held_at;
-                         std::array<Pack, kHistory> sums{0.0, 0.0, 0.0, 0.0};
-                         for (Index row = 0; row < kRowsAtOnce; ++row) {
-                           const Index at = (first + std::min(row, rows - 1)) * width + k;
-                           float* own = history_data + at / Pack::size * stride;
-                           held_at[row] = own;
-                           fresh[row] = 0.0;
-                           if (row >= rows) continue;
-                           const Pack here = Pack::load(here_data + at);
-                           const Pack old = Pack::load(old_data + at);
-                           const Pack step = here - Pack::load(best_data + at);
-                           fresh[row] = (Pack::load(plain_data + at) - here) * unit;
-                           step.store(own + 2 * newest * Pack::size);
-                           sums = {fma(step, fresh[row], sums[kStepNew]), fma(step, old, sums[kStepOld]),
-                                   fma(fresh[row], fresh[row], sums[kNewNew]), fma(fresh[row], old, sums[kNewOld])};
-                         }
-                         for (Index i = 0; i < kHistory; ++i) sums[i].add_to(total + i * width + k);
-                         for (Index i = 0; i < entries; ++i) {
-                           if (i / 2 == newest) continue;
-                           double* target = total + (kHistory + i) * width + k;
-                           Pack sum = Pack::load(target);
-                           for (Index row = 0; row < kRowsAtOnce; ++row)
-                             sum = fma(Pack::load(held_at[row] + i * Pack::size), fresh[row], sum);
-                           sum.store(target);
-                         }
-                       }
-                     }
-                   });
+  const auto add_part = [&, width, newest](Range part, Real* total) {
+    const Index entries = 2 * held();
+    const Index stride = history_stride();
+    const Real* here_data = point.data();
+    const Real* plain_data = plain.data();
+    const Real* best_data = best_.data();
+    const Real* old_data = gradient_.data();
+    float* history_data = history_.data();
+    for (Index first = part.begin; first < part.end; first += kRowsAtOnce) {
+      const Index rows = std::min(kRowsAtOnce, part.end - first);
+      for (Index k = 0; k < width; k += Pack::size) {
+        const Pack unit = Pack::load(&scale[k]);
+        std::array<Pack, kRowsAtOnce> fresh;
+        std::array<const float*, kRowsAtOnce> held_at;
+        std::array<Pack, kHistory> sums{0.0, 0.0, 0.0, 0.0};
+        for (Index row = 0; row < kRowsAtOnce; ++row) {
+          const Index at = (first + std::min(row, rows - 1)) * width + k;
+          float* own = history_data + at / Pack::size * stride;
+          held_at[row] = own;
+          fresh[row] = 0.0;
+          if (row >= rows) continue;
+          const Pack here = Pack::load(here_data + at);
+          const Pack old = Pack::load(old_data + at);
+          const Pack step = here - Pack::load(best_data + at);
+          fresh[row] = (Pack::load(plain_data + at) - here) * unit;
+          step.store(own + 2 * newest * Pack::size);
+          sums = {fma(step, fresh[row], sums[kStepNew]), fma(step, old, sums[kStepOld]),
+                  fma(fresh[row], fresh[row], sums[kNewNew]), fma(fresh[row], old, sums[kNewOld])};
+        }
+        for (Index i = 0; i < kHistory; ++i) sums[i].add_to(total + i * width + k);
+        for (Index i = 0; i < entries; ++i) {
+          if (i / 2 == newest) continue;
+          Real* target = total + (kHistory + i) * width + k;
+          Pack sum = Pack::load(target);
+          for (Index row = 0; row < kRowsAtOnce; ++row)
+            sum = fma(Pack::load(held_at[row] + i * Pack::size), fresh[row], sum);
+          sum.store(target);
+        }
+      }
+    }
+  };
+  return sum_parts<Real>(context_, best_.rows(), work(), (kHistory + 2 * held()) * width, add_part);
 }
 
 // Accepts or refuses the point, and brings the stored inner products up to date. A refused point still shows curvature.
-void Accelerator::learn(const RowVector& products, const RowVector& value, const RowVector& scale,
-                        const RowVector& metric, const RowVector& slack) {
+template <class Real>
+void Accelerator<Real>::learn(const RowVector& products, const RowVector& value, const RowVector& scale,
+                              const RowVector& metric, const RowVector& slack, double noise) {
   const Index width = best_.cols();
   const Index newest = slot(held() - 1);
   const auto coupled_sum = [&](Index product) {
@@ -114,6 +128,8 @@ void Accelerator::learn(const RowVector& products, const RowVector& value, const
   };
   const double all_step_new = coupled_ ? coupled_sum(kStepNew) : 0;
   const double all_step_old = coupled_ ? coupled_sum(kStepOld) : 0;
+  const bool by_slopes = coupled_ && std::abs(value[0] - notes_(kValue, 0)) < noise;
+  gain_by_slopes_ = by_slopes ? (all_step_old + all_step_new) / 2 : 0;
   for (Index k = 0; k < width; k += Pack::size) {
     const auto product = [&](Index index) { return Pack::load(&products[index * width + k]); };
     const auto note = [&](Index index) { return Pack::load(&notes_(index, k)); };
@@ -121,7 +137,8 @@ void Accelerator::learn(const RowVector& products, const RowVector& value, const
 
     const Pack was_plain =
         select(note(kRefusals) > kRefusalsBeforePlain - 0.5, kInfinity, pairs_ == 1 ? kInfinity : 0.0);
-    const Pack::Mask accept = Pack::load(&value[k]) + Pack::load(&slack[k]) + was_plain > note(kValue);
+    const Pack reached = by_slopes ? note(kValue) + gain_by_slopes_ : Pack::load(&value[k]);
+    const Pack::Mask accept = reached + Pack::load(&slack[k]) + was_plain > note(kValue);
     const auto update = [&](Index index, Pack to) { set(index, select(accept, to, note(index))); };
 
     // Powell's damping: where the value is flat or curves upward, assume a slight downward curve, which lengthens the
@@ -158,7 +175,8 @@ void Accelerator::learn(const RowVector& products, const RowVector& value, const
   }
 }
 
-void Accelerator::choose_direction() {
+template <class Real>
+void Accelerator<Real>::choose_direction() {
   const Index count = held();
   std::array<Index, kLongestMemory> slots;
   for (Index rank = 0; rank < count; ++rank) slots[rank] = slot(rank);
@@ -208,25 +226,27 @@ void Accelerator::choose_direction() {
 }
 
 // Stores the newest change, moves the best point if the new one was accepted, and proposes the next.
-void Accelerator::move(Matrix& point, const Matrix& plain, const RowVector& scale) {
+template <class Real>
+void Accelerator<Real>::move(MatrixOf<Real>& point, const MatrixOf<Real>& plain, const RowVectorOf<Real>& scale) {
+  using Pack = PackOf<Real>;
   const Index width = best_.cols();
   for_parts(context_, best_.rows(), work(), [&, width](Range part) {
     const Index entries = 2 * held();
     const Index newest = slot(held() - 1);
     const Index stride = history_stride();
-    double* here_data = point.data();
-    const double* plain_data = plain.data();
-    double* best_data = best_.data();
-    double* old_data = gradient_.data();
-    const double* factors = factors_.data();
+    Real* here_data = point.data();
+    const Real* plain_data = plain.data();
+    Real* best_data = best_.data();
+    Real* old_data = gradient_.data();
+    const Real* factors = factors_.data();
     const double* refusals = &notes_(kRefusals, 0);
-    const double* units = scale.data();
+    const Real* units = scale.data();
     float* own = history_.data() + part.begin * width / Pack::size * stride;
     for (Index row = part.begin; row < part.end; ++row) {
       for (Index k = 0; k < width; k += Pack::size, own += stride) {
         const Index at = row * width + k;
         const auto factor = [&](Index index) { return Pack::load(factors + index * width + k); };
-        const Pack::Mask accept = Pack::load(refusals + k) < 0.5;
+        const auto accept = Pack::load(refusals + k) < 0.5;
         const Pack here = Pack::load(here_data + at);
         const Pack fresh = (Pack::load(plain_data + at) - here) * Pack::load(units + k);
         const Pack old = Pack::load(old_data + at);
@@ -248,26 +268,45 @@ void Accelerator::move(Matrix& point, const Matrix& plain, const RowVector& scal
   });
 }
 
-bool Accelerator::plain_next() const { return pairs_ == 0 || notes_(kRefusals, 0) >= kRefusalsBeforePlain; }
+template <class Real>
+bool Accelerator<Real>::plain_next() const {
+  return pairs_ == 0 || notes_(kRefusals, 0) >= kRefusalsBeforePlain;
+}
 
-Vector Accelerator::best_update(Index column) const {
-  const Vector update = best_.col(column) + gradient_.col(column) / notes_(kScale, column);
+template <class Real>
+Vector Accelerator<Real>::best_update(Index column) const {
+  const Vector update = best_.col(column).template cast<double>() +
+                        gradient_.col(column).template cast<double>() / notes_(kScale, column);
   return update.abs() / update.matrix().norm();
 }
 
-void Accelerator::keep_columns(const std::vector<Index>& columns) {
+template <class Real>
+void Accelerator<Real>::keep_columns(const std::vector<Index>& columns) {
+  constexpr Index kPack = PackOf<Real>::size;
   const Index old_width = best_.cols();
-  for (Matrix* matrix : {&best_, &gradient_, &notes_, &factors_}) *matrix = take_columns(*matrix, columns);
-  const Index width = best_.cols();
-  // The columns ascend and the width does not grow, so the history can close up in place.
-  const auto lane_of = [&](Index at) { return history_.data() + at / Pack::size * history_stride() + at % Pack::size; };
-  for (Index row = 0; row < best_.rows(); ++row) {
-    for (Index k = 0; k < width; ++k) {
-      const float* source = lane_of(k < std::ssize(columns) ? row * old_width + columns[k] : row * width);
-      float* target = lane_of(row * width + k);
-      for (Index i = 0; i < 2 * held(); ++i) target[i * Pack::size] = source[i * Pack::size];
+  const Index width = std::ssize(columns);
+  for (MatrixOf<Real>* matrix : {&best_, &gradient_, &factors_}) *matrix = take_columns(*matrix, columns, context_);
+  notes_ = take_columns(notes_, columns, context_);
+  Eigen::ArrayXf kept;
+  resize_large(kept, 2 * memory_ * best_.size());
+  const Index stride = history_stride();
+  std::vector<Index> offsets(width);
+  for (Index k = 0; k < width; ++k) offsets[k] = columns[k] / kPack * stride + columns[k] % kPack;
+  for_parts(context_, best_.rows(), work(), [&](Range part) {
+    for (Index row = part.begin; row < part.end; ++row) {
+      for (Index k = 0; k < width; k += kPack) {
+        for (Index entry = 0; entry < 2 * held() * kPack; entry += kPack) {
+          const float* source = &history_[row * old_width / kPack * stride + entry];
+          float* target = &kept[(row * width + k) / kPack * stride + entry];
+          for (Index lane = 0; lane < kPack; ++lane) target[lane] = source[offsets[k + lane]];
+        }
+      }
     }
-  }
+  });
+  history_ = std::move(kept);
 }
+
+template class Accelerator<float>;
+template class Accelerator<double>;
 
 }  // namespace betastar

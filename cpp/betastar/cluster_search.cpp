@@ -23,41 +23,44 @@ constexpr double kNegligibleLoss = 1e-5;  // from a merge; any more would remove
 constexpr double kRoughShare = 1e-3;
 constexpr double kMostPolishingUpdates = 1000;
 constexpr Index kMostWidening = 8;
+constexpr Index kMostRoughExchanges = 8;
+constexpr double kColder = 0.6;  // times beta
 // Each refinement starts with q(y|z)/p(y) at least this. A tail that should grow back from zero would do so too slowly
 // to be noticed, so it comes down from above.
 constexpr double kLiftedTail = 1e-6;
 
-// Costs of one update, as Sweep::cost counts them: about 30 microseconds, one millisecond and 30 milliseconds.
+// Costs of one update, as sweep_cost counts them: about 30 microseconds, one millisecond and 30 milliseconds.
 constexpr double kTinyUpdate = 1e6;
 constexpr double kCheapUpdate = 3e7;
 constexpr double kCostlyUpdate = 1e9;
 
-Mixture join(const Mixture& first, const Mixture& second) {
-  return {join_columns(first.roots, second.roots), join_columns(first.log_weights, second.log_weights)};
+Mixture join(const Mixture& first, const Mixture& second, Context& context) {
+  return {join_columns(first.roots, second.roots, context),
+          join_columns(first.log_weights, second.log_weights, context)};
 }
 
-Mixture with_news(const Mixture& mixture, const std::vector<Peak>& news, Range which, bool boldly = false) {
+Mixture with_news(const Mixture& mixture, const std::vector<Peak>& news, Range which, bool boldly, Context& context) {
   const double even_share = -std::log(mixture.size() + which.size());
-  Mixture added{Matrix(mixture.roots.rows(), which.size()), RowVector(which.size())};
-  for (Index k = 0; k < which.size(); ++k) {
-    const Peak& peak = news[which.begin + k];
-    added.roots.col(k) = peak.root;
-    added.log_weights[k] = boldly ? even_share : std::clamp(peak.log_weight, -700.0, even_share);
-  }
-  return join(mixture, added);
+  const auto root = [&](Index y, Index k) { return news[which.begin + k].root[y]; };
+  Mixture added{evaluate<Matrix>(Matrix::NullaryExpr(mixture.roots.rows(), which.size(), root), context),
+                RowVector::Constant(which.size(), even_share)};
+  for (Index k = 0; k < which.size() && !boldly; ++k)
+    added.log_weights[k] = std::clamp(news[which.begin + k].log_weight, -700.0, even_share);
+  return join(mixture, added, context);
 }
 
-Mixture random_rows(const Table& table, Index count, Random& random) {
-  StartList starts(table);
-  while (starts.size() < count) starts.add_row(random.below(table.rows()), table.p_y, 0.1, 0);
-  return {starts.all().roots, RowVector::Zero(count)};
+Mixture random_rows(const Table& table, Index count, Random& random, Context& context) {
+  StartList starts(table, context);
+  while (starts.size() < count)
+    starts.add([&table, x = random.below(table.rows())] { return blended_row(table, x, table.p_y, 0.1); }, 0);
+  return {starts.all().roots.transpose(), RowVector::Zero(count)};
 }
 
 }  // namespace
 
 Index cluster_budget(const Table& table) {
   // Many clusters are worth their time only if they can be all that the optimum could need.
-  const double by_time = std::clamp(kCostlyUpdate / Sweep::cost(table), 64.0, table.rows() <= 1024 ? 1024.0 : 256.0);
+  const double by_time = std::clamp(kCostlyUpdate / sweep_cost(table), 64.0, table.rows() <= 1024 ? 1024.0 : 256.0);
   const double by_memory = std::max(0x1p23 / static_cast<double>(table.cols()), 8.0);
   return static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(std::min(by_time, by_memory))));
 }
@@ -72,7 +75,9 @@ ClusterSearch::ClusterSearch(Iteration& iteration, const SolveOptions& options, 
 
 ClusterSearch::Outcome ClusterSearch::run(Mixture start, double beta) {
   Outcome outcome = grow(cut_to_limit(std::move(start), beta), beta);
-  if (limit_ > 1) exchange(outcome, beta);
+  if (limit_ > 1 && capped_share() == 0) exchange(outcome, beta);
+  // Past the default budget, single rows are peeled off instead, which gains far more.
+  if (limit_ > 1 && capped_share() > 0 && options_.clusters > 0) exchange_roughly(outcome, beta);
   return outcome;
 }
 
@@ -85,7 +90,7 @@ Refined ClusterSearch::polish(const Mixture& start, double beta) {
 }
 
 double ClusterSearch::update_cost(Index clusters) const {
-  return Sweep::cost(table()) * static_cast<double>(ceil_div(clusters, 8) * 8);
+  return sweep_cost(table()) * static_cast<double>(ceil_div(clusters, 8) * 8);
 }
 
 // Whether updates are cheap enough to go on until the gap itself, not only the objective, is within the tolerance.
@@ -99,9 +104,11 @@ double ClusterSearch::capped_share() const {
 }
 
 Refined ClusterSearch::settle(Mixture mixture, double beta, RefineLimits limits) {
-  for (Index y = 0; y < table().cols() && mixture.size() > 1; ++y) {
-    mixture.roots.row(y) = mixture.roots.row(y).max(std::sqrt(kLiftedTail * table().p_y[y]));
-  }
+  const auto lift = [&](Range part) {
+    for (Index y = part.begin; y < part.end; ++y)
+      mixture.roots.row(y) = mixture.roots.row(y).max(std::sqrt(kLiftedTail * table().p_y[y]));
+  };
+  if (mixture.size() > 1) for_parts(context(), table().cols(), 10.0 * static_cast<double>(mixture.roots.size()), lift);
   limits.negligible = std::max(kNegligibleLoss * tolerance_, 2e-15);
   limits.most_updates = std::max<Index>(options_.most_updates - updates_, 1);
   limits.most_polishing_updates =
@@ -115,7 +122,7 @@ Prices ClusterSearch::price(const Refined& solution, double beta, Breadth breadt
   constexpr Index kAllSteps = 40;
   const Index clusters = solution.mixture.size();
   const auto lanes_for = [&](double work, double most) {
-    return static_cast<Index>(std::min(work / Sweep::cost(table()), most));
+    return static_cast<Index>(std::min(work / sweep_cost(table()), most));
   };
   PriceEffort effort{.most_steps = kAllSteps};
   if (breadth == Breadth::kGlance) effort = {6, 2, 3};
@@ -127,6 +134,7 @@ Prices ClusterSearch::price(const Refined& solution, double beta, Breadth breadt
   }
   effort.from_rows = std::min(effort.from_rows, table().rows() + 8);
   if (meticulous(clusters) && table().rows() <= 1024) effort.caution = options_.alone ? 40 : 12;
+  if (capped_share() > 0) effort.enough_news = std::max<Index>(limit_ - clusters, 1);
   Prices prices = pricer_.price(solution, beta, tolerance_ / 2, effort);
   if (breadth != Breadth::kFull) return prices;
   // A search that tried only some rows and found news has probably left more, so another follows, and a wider one.
@@ -147,11 +155,11 @@ ClusterSearch::Outcome ClusterSearch::grow(Mixture mixture, double beta) {
   std::optional<Outcome> fallback;  // the best so far, once bolder steps are being tried
   for (Index fruitless = 0;;) {
     const bool careful = meticulous(mixture.size());
-    const bool full = mixture.size() >= limit_ && !exhausted;
+    const bool full = (mixture.size() >= limit_ || crowded_) && !exhausted;
     const double share = growing ? kRoughShare : full ? capped_share() : 0;
     const double excess = careful && !growing && !full ? tolerance_ / 3 : kInfinity;
     Outcome now{settle(std::move(mixture), beta, {.gain = gain, .excess = excess, .gain_share = share}), {}};
-    if (iteration_.context().out_of_time()) now.refined.settled = false;
+    if (context().out_of_time()) now.refined.settled = false;
     const bool risen = now.refined.bound - best_bound > kFruitlessGain * tolerance_;
     best_bound = std::max(best_bound, now.refined.bound);
     if (added > 0 && !growing && !risen) ++fruitless;
@@ -162,7 +170,7 @@ ClusterSearch::Outcome ClusterSearch::grow(Mixture mixture, double beta) {
     std::vector<Peak>& news = now.prices.news;
     if (spent() || (room == 0 && capped_share() > 0)) {
       now.prices = price(now.refined, beta, Breadth::kGlance);
-    } else if (growing || room == 0) {
+    } else if (growing || room == 0 || crowded_) {
       now.prices = price(now.refined, beta, Breadth::kLight);
     } else if (!stale) {
       now.prices = price(now.refined, beta, Breadth::kRemembered);
@@ -175,6 +183,7 @@ ClusterSearch::Outcome ClusterSearch::grow(Mixture mixture, double beta) {
     // News that has been tried and gained nothing is no longer news.
     if (!now.capped && fruitless > (careful ? 4 : incomplete_ ? 1 : 0)) news.clear();
     exhausted = news.empty();
+    crowded_ = capped_share() > 0 && !exhausted && (crowded_ || std::ssize(news) >= room);
     if (exhausted && gain <= final_gain && share == 0 && !spent()) {
       if (!fallback || fallback->refined.bound <= now.refined.bound + final_gain) return now;
       fallback->prices.news.clear();
@@ -192,51 +201,73 @@ ClusterSearch::Outcome ClusterSearch::grow(Mixture mixture, double beta) {
     growing = risen && promised > kGrowingGain * tolerance_;
     gain = growing ? promised / 100 : final_gain;
     // Where the objective is all but flat, a new cluster gains only at a weight that it would take for ever to reach.
-    mixture = with_news(now.refined.mixture, news, {0, added}, fruitless > 0);
+    mixture = with_news(now.refined.mixture, news, {0, added}, fruitless > 0, context());
     if (fruitless > 0 && now.refined.bound >= best_bound) fallback = std::move(now);
   }
 }
 
 Mixture ClusterSearch::cut_to_limit(Mixture mixture, double beta) {
   if (mixture.size() <= limit_) return mixture;
-  Refined settled = settle(std::move(mixture), beta, {.gain = kGrowingGain * tolerance_});
-  return merge_down(iteration_, std::move(settled.mixture), {beta}, limit_);
+  const Refined settled = settle(std::move(mixture), beta, {.gain = kGrowingGain * tolerance_});
+  return merge_down(iteration_, settled.mixture, {beta}, limit_);
 }
 
 // The cheapest clusters make way for splits of those that lose most.
 Mixture ClusterSearch::trade_for_splits(const Outcome& from, double beta, Index count) {
-  const Mixture splits = split_seeds(iteration_.sweep(), from.refined, beta, count, random_);
-  return join(merge_down(iteration_, from.refined.mixture, {beta}, limit_ - splits.size()), splits);
+  const Mixture splits = split_seeds(table(), from.refined, beta, count, random_, context());
+  return join(merge_down(iteration_, from.refined.mixture, {beta}, limit_ - splits.size()), splits, context());
 }
 
 // With the clusters all used, tries others in their place.
 void ClusterSearch::exchange(Outcome& best, double beta) {
-  const double share = capped_share();
-  // Past the default budget, single rows are peeled off instead, which gains far more.
-  if (share > 0 && options_.clusters == 0) return;
-  // A costly exchange that has just failed would fail again at a beta nearby.
-  if (share > 0 && std::abs(std::log(beta / exchange_failed_at_)) < 0.4) return;
-  const auto patience = static_cast<Index>(std::clamp(kCheapUpdate / update_cost(limit_), share > 0 ? 1.0 : 3.0, 24.0));
+  const auto patience = static_cast<Index>(std::clamp(kCheapUpdate / update_cost(limit_), 3.0, 24.0));
   const auto propose = [&](Index attempt) {
-    if (share > 0) return trade_for_splits(best, beta, ceil_div(limit_, 4));
     if (attempt % 3 == 0) return trade_for_splits(best, beta, 1 + random_.below(limit_ - 1));
-    if (attempt % 3 == 1) return cut_to_limit(random_rows(table(), limit_ + random_.below(limit_), random_), beta);
+    if (attempt % 3 == 1)
+      return cut_to_limit(random_rows(table(), limit_ + random_.below(limit_), random_, context()), beta);
     const Index count = std::ssize(best.prices.news);
     const Index first = random_.below(count);
-    return cut_to_limit(
-        with_news(best.refined.mixture, best.prices.news, {first, first + 1 + random_.below(count - first)}), beta);
+    const Range which{first, first + 1 + random_.below(count - first)};
+    return cut_to_limit(with_news(best.refined.mixture, best.prices.news, which, false, context()), beta);
   };
-  // Some of the allowance of updates is kept back, so that the last improvement can be finished.
-  const auto affordable = [&] { return !spent() && updates_ < options_.most_updates / 2; };
-  Index failures = 0;
-  for (Index attempt = 0; best.capped && failures < patience && attempt < 4 * (patience + 1) && affordable();
+  for (Index attempt = 0, failures = 0; may_exchange(best) && failures < patience && attempt < 4 * (patience + 1);
        ++attempt) {
-    Refined tried = settle(propose(attempt), beta, {.gain = tolerance_, .gain_share = share});
-    const double gain = tried.bound - best.refined.bound;
-    failures = gain > tolerance_ + std::min(100 * share, 5 * kRoughShare) * best.refined.bound ? 0 : failures + 1;
-    if (gain > tolerance_) best = grow(std::move(tried.mixture), beta);
-    exchange_failed_at_ = failures > 0 ? beta : kInfinity;
+    Refined tried = settle(propose(attempt), beta, {.gain = tolerance_});
+    const bool better = tried.bound > best.refined.bound + tolerance_;
+    failures = better ? 0 : failures + 1;
+    if (better) best = grow(std::move(tried.mixture), beta);
   }
+}
+
+// The same where updates are costly: splits only, refined roughly, for as long as they gain much.
+void ClusterSearch::exchange_roughly(Outcome& best, double beta) {
+  // An exchange that has just failed would fail again at a beta nearby.
+  if (std::abs(std::log(beta / exchange_failed_at_)) < 0.4) return;
+  const RefineLimits rough{.gain = tolerance_, .gain_share = capped_share()};
+  // Broad clusters can hold together at a beta where they could not form, so a lone solve also forms them at a lower
+  // one. On a frontier they arrive from the neighbour there.
+  bool from_below = false;
+  for (Index attempt = 0; may_exchange(best) && attempt < kMostRoughExchanges; ++attempt) {
+    Mixture proposal = trade_for_splits(best, beta, ceil_div(limit_, 4));
+    if (from_below) proposal = settle(std::move(proposal), kColder * beta, rough).mixture;
+    Refined tried = settle(std::move(proposal), beta, rough);
+    const double gain = tried.bound - best.refined.bound;
+    const bool worthwhile = gain > tolerance_ + std::min(100 * rough.gain_share, 5 * kRoughShare) * best.refined.bound;
+    if (gain > tolerance_ && tried.mixture.size() == limit_) {
+      best.refined = std::move(tried);
+      best.prices = price(best.refined, beta, Breadth::kGlance);
+      if (best.prices.news.empty()) best = grow(std::move(best.refined.mixture), beta);
+    } else if (gain > tolerance_) {
+      best = grow(std::move(tried.mixture), beta);
+    }
+    exchange_failed_at_ = worthwhile ? kInfinity : beta;
+    if (!worthwhile && (std::exchange(from_below, true) || !options_.alone)) return;
+  }
+}
+
+// Some of the allowance of updates is kept back, so that the last improvement can be finished.
+bool ClusterSearch::may_exchange(const Outcome& best) const {
+  return best.capped && !spent() && updates_ < options_.most_updates / 2;
 }
 
 }  // namespace betastar

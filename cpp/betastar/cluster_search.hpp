@@ -44,6 +44,8 @@ class ClusterSearch {
   // With the clusters used up, the gap is far above the tolerance, and the last digits of a costly search are not worth
   // their time. This is the share of the objective that it may neglect.
   double capped_share() const;
+  // The next search tries exchanges even if they have just failed nearby.
+  void renew_exchanges() { exchange_failed_at_ = kInfinity; }
   // The updates since this was last called, which also renews their allowance.
   Index take_updates() { return std::exchange(updates_, 0); }
 
@@ -51,16 +53,19 @@ class ClusterSearch {
   enum class Breadth { kRemembered, kGlance, kLight, kFull };
 
   void exchange(Outcome& best, double beta);
+  void exchange_roughly(Outcome& best, double beta);
+  bool may_exchange(const Outcome& best) const;
   Mixture trade_for_splits(const Outcome& from, double beta, Index count);
   Mixture cut_to_limit(Mixture mixture, double beta);
   Refined settle(Mixture mixture, double beta, RefineLimits limits);
   Prices price(const Refined& solution, double beta, Breadth breadth);
 
   const Table& table() const { return iteration_.table(); }
+  Context& context() const { return iteration_.context(); }
   double update_cost(Index clusters) const;
   bool meticulous(Index clusters) const;
 
-  bool spent() const { return updates_ >= options_.most_updates || iteration_.context().out_of_time(); }
+  bool spent() const { return updates_ >= options_.most_updates || context().out_of_time(); }
 
   Iteration& iteration_;
   SolveOptions options_;
@@ -71,6 +76,7 @@ class ClusterSearch {
   Index updates_ = 0;
   Index widening_ = 1;
   bool incomplete_ = false;
+  bool crowded_ = false;  // a costly search has had more news than room, and has not run out since
   double exchange_failed_at_ = kInfinity;
 };
 

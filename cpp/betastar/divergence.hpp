@@ -6,12 +6,13 @@
 namespace betastar {
 
 // r log(r/p) - r + p, for r = p + change.
-EIGEN_ALWAYS_INLINE Pack divergence_term(Pack change, Pack p) {
-  const Pack u = change / p;
-  const Pack r = max(p + change, Pack(0.0));
-  const Pack series =
+template <class Real>
+EIGEN_ALWAYS_INLINE PackOf<Real> divergence_term(PackOf<Real> change, std::type_identity_t<PackOf<Real>> p) {
+  const PackOf<Real> u = change / p;
+  const PackOf<Real> r = max(p + change, 0.0);
+  const PackOf<Real> series =
       change * u * polynomial<8, [](int i) { return (i % 2 == 0 ? 1.0 : -1.0) / ((i + 1) * (i + 2)); }>(u);
-  return select(abs(u) < 0.02, series, r * log(max(u + 1.0, Pack(0.0))) - change);
+  return select(abs(u) < (kSingle<Real> ? 0.2 : 0.02), series, r * log(max(u + 1.0, 0.0)) - change);
 }
 
 // D(p + change || p) for a positive p.

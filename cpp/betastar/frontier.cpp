@@ -23,12 +23,18 @@ Point solve_from(Solver& solver, double beta, const Point& start) {
 
 bool limited(const Point& point) { return point.status != Status::kOptimal; }
 
+void take_encoder(Point& point, const Point& other) {
+  point.soft = other.soft;
+  point.labels = other.labels;
+  point.information = other.information;
+}
+
 // Carries each cluster on along the path that it took between two points. One that has no clear past stays put.
 Matrix extrapolate(const Point& older, const Point& newer, double beta, Context& context) {
-  const Mixture before = Mixture::of_state(older.soft.state);
-  Mixture now = Mixture::of_state(newer.soft.state);
-  const Neighbours past =
-      nearest_columns(pad_columns(now.roots), pad_columns(before.roots), before.size(), now.roots.rows(), context);
+  const Mixture before = Mixture::of_state(older.soft.state, context);
+  Mixture now = Mixture::of_state(newer.soft.state, context);
+  const Neighbours past = nearest_columns(pad_columns(now.roots, context), pad_columns(before.roots, context),
+                                          before.size(), now.roots.rows(), context);
   const double reach = std::min((beta - newer.beta) / (newer.beta - older.beta), 1.0);
   RowVector shares = RowVector::Zero(now.size());
   for (Index z = 0; z < now.size(); ++z) {
@@ -37,19 +43,23 @@ Matrix extrapolate(const Point& older, const Point& newer, double beta, Context&
     shares[z] = reach;
     now.log_weights[z] += reach * growth;
   }
-  for (Index y = 0; y < now.roots.rows(); ++y) {
-    for (Index z = 0; z < now.size(); ++z) {
-      now.roots(y, z) += shares[z] * std::max(now.roots(y, z) - before.roots(y, past.index[z]), -now.roots(y, z) / 2);
-    }
-  }
-  return now.state();
+  const Matrix earlier = take_columns(before.roots, {past.index.begin(), past.index.begin() + now.size()}, context);
+  assign(now.roots, now.roots + (now.roots - earlier).max(-now.roots / 2).rowwise() * shares, context);
+  return now.state(context);
 }
 
 // An optimum is no worse at its own beta than its neighbour's encoder. Where one is, it is solved again from there.
-void share_improvements(Solver& solver, std::vector<Point>& points) {
+// Progress runs on from `done`.
+void share_improvements(Solver& solver, std::vector<Point>& points, double done) {
   const auto improve = [&](Point& point, const Point& other) {
     const double shortfall = other.objective(point.beta) - point.objective(point.beta);
     if (shortfall <= 1e-3 * solver.tolerance() || other.clusters() == 1 || solver.context().out_of_time()) return false;
+    if (limited(point) && limited(other) && shortfall < solver.precision(point) - solver.tolerance()) {
+      // Another rough search would gain no more than the neighbour's encoder does as it is.
+      point.gap = std::max(point.gap - shortfall, 0.0);
+      take_encoder(point, other);
+      return true;
+    }
     Point again = solve_from(solver, point.beta, other);
     if (again.objective(point.beta) <= point.objective(point.beta)) return false;
     again.iterations += point.iterations;
@@ -58,7 +68,11 @@ void share_improvements(Solver& solver, std::vector<Point>& points) {
   };
   for (int pass = 0; pass < 4; ++pass) {
     bool changed = false;
-    for (std::size_t i = points.size(); i-- > 1;) changed |= improve(points[i - 1], points[i]);
+    for (std::size_t i = points.size(); i-- > 1;) {
+      if (pass == 0)
+        solver.context().set_progress(1 - (1 - done) * static_cast<double>(i) / static_cast<double>(points.size()));
+      changed |= improve(points[i - 1], points[i]);
+    }
     for (std::size_t i = 1; i < points.size(); ++i) changed |= improve(points[i], points[i - 1]);
     if (!changed) break;
   }
@@ -72,9 +86,7 @@ void share_improvements(Solver& solver, std::vector<Point>& points) {
       if (fall > 0 && fall < 1e-14) point.information.relevance = before.information.relevance;
       continue;
     }
-    point.soft = before.soft;
-    point.labels = before.labels;
-    point.information = before.information;
+    take_encoder(point, before);
   }
 }
 
@@ -128,9 +140,12 @@ std::vector<Point> frontier_at(Solver& solver, std::vector<double> betas) {
   const Index count = std::ssize(betas);
   std::vector<Point> points(count);
   std::atomic<Index> done = 0;
+  // Rough searches improve much on the way back.
+  const double first_pass = solver.rough_when_capped() ? 0.6 : 1;
   const auto trace = [&](Solver& own, Range run) {
     for (Index i = run.begin; i < run.end; ++i) {
-      solver.context().set_progress(static_cast<double>(done++) / static_cast<double>(count));
+      solver.context().set_progress(first_pass * static_cast<double>(done++) / static_cast<double>(count));
+      if (i + 1 == run.end) own.renew_exchanges();  // what they find at the end is handed back to the others
       if (i == run.begin) {
         points[i] = own.solve(betas[i]);
       } else if (betas[i] == betas[i - 1]) {
@@ -145,7 +160,7 @@ std::vector<Point> frontier_at(Solver& solver, std::vector<double> betas) {
     }
   };
   // A small table's sweeps are too short to share out, but a cold start costs it little, so it shares out the betas.
-  const Index runs = Sweep::cost(solver.table()) < kSmallTableCost
+  const Index runs = sweep_cost(solver.table()) < kSmallTableCost
                          ? std::min(part_count(count, static_cast<double>(count), kShortestRun), kMostRuns)
                          : 1;
   if (runs == 1) {
@@ -157,7 +172,7 @@ std::vector<Point> frontier_at(Solver& solver, std::vector<double> betas) {
     });
   }
   if (upward) std::reverse(points.begin(), points.end());
-  share_improvements(solver, points);
+  share_improvements(solver, points, first_pass);
   return points;
 }
 
@@ -213,7 +228,7 @@ std::vector<Point> adaptive_frontier(Solver& solver, double resolution) {
     if (points.size() > 2 && points.back().objective(0) <= points.end()[-2].objective(0) + solver.tolerance())
       points.erase(points.end() - 2);
   }
-  share_improvements(solver, points);
+  share_improvements(solver, points, 1);
   return points;
 }
 

@@ -8,35 +8,36 @@
 namespace betastar {
 namespace {
 
-using BlockColumn = std::array<double, kMostBlockRows>;
-
 // Turns logits into p(x) q(z|x). Each stage runs over all rows, so that one row's reductions overlap the next's.
 // Adds the mean of log N(x) to sums[0] and, if asked, H(Z|X) to sums[1].
-template <bool WithEntropy>
-void softmax(const Block& block, const double* p_x, double* log_norm) {
+template <bool WithEntropy, class Real>
+void softmax(const BlockOf<Real>& block, const double* p_x, double* log_norm) {
+  using Logits = PackOf<Real>;
+  using BlockColumn = std::array<Real, kMostBlockRows>;
   const Index rows = block.rows.size();
   const Index width = block.width;
   BlockColumn peaks;
   BlockColumn norms;
   [[maybe_unused]] BlockColumn moments;
-  const Rows values = block.values;
+  std::array<double, kMostBlockRows> log_norms;
+  const Strided<Real> values = block.values;
   for (Index i = 0; i < rows; ++i) {
-    const double* row = values.row(i);
-    Pack peak = Pack::load(row);
-    for (Index k = Pack::size; k < width; k += Pack::size) peak = max(peak, Pack::load(row + k));
+    const Real* row = values.row(i);
+    Logits peak = Logits::load(row);
+    for (Index k = Logits::size; k < width; k += Logits::size) peak = max(peak, Logits::load(row + k));
     peaks[i] = peak.largest();
   }
   for (Index i = 0; i < rows; ++i) {
-    double* row = values.row(i);
-    const Pack peak = peaks[i];
-    Pack norm = 0.0;
-    [[maybe_unused]] Pack moment = 0.0;
-    for (Index k = 0; k < width; k += Pack::size) {
-      const Pack logit = Pack::load(row + k) - peak;
-      const Pack weight = exp(logit);
+    Real* row = values.row(i);
+    const Logits peak = peaks[i];
+    Logits norm = 0.0;
+    [[maybe_unused]] Logits moment = 0.0;
+    for (Index k = 0; k < width; k += Logits::size) {
+      const Logits logit = Logits::load(row + k) - peak;
+      const Logits weight = exp(logit);
       weight.store(row + k);
       norm = norm + weight;
-      if constexpr (WithEntropy) moment = fma(weight, max(logit, Pack(kLowestExponent)), moment);
+      if constexpr (WithEntropy) moment = fma(weight, max(logit, Format<Real>::kLowestExponent), moment);
     }
     norms[i] = norm.sum();
     if constexpr (WithEntropy) moments[i] = moment.sum();
@@ -50,16 +51,16 @@ void softmax(const Block& block, const double* p_x, double* log_norm) {
     const Pack log_total = log_sum + Pack::load(&peaks[i], rows - i, 0);
     bound = fma(p, log_total, bound);
     if constexpr (WithEntropy) entropy = fma(p, log_sum - Pack::load(&moments[i], rows - i, 0) / norm, entropy);
-    log_total.store(&peaks[i]);
+    log_total.store(&log_norms[i]);
     (p / norm).store(&norms[i]);
   }
   block.sums[0] += bound.sum();
   block.sums[1] += entropy.sum();
-  if (log_norm != nullptr) std::copy_n(peaks.data(), rows, log_norm);
+  if (log_norm != nullptr) std::copy_n(log_norms.data(), rows, log_norm);
   for (Index i = 0; i < rows; ++i) {
-    double* row = values.row(i);
-    const Pack scale = norms[i];
-    for (Index k = 0; k < width; k += Pack::size) (Pack::load(row + k) * scale).store(row + k);
+    Real* row = values.row(i);
+    const Logits scale = norms[i];
+    for (Index k = 0; k < width; k += Logits::size) (Logits::load(row + k) * scale).store(row + k);
   }
 }
 
@@ -80,25 +81,27 @@ Information information_of(const Table& table, const Matrix& joint, double condi
 void Iteration::set_state(const Matrix& state, Tradeoff tradeoff) {
   tradeoff_ = tradeoff;
   const double scale = 1 / (tradeoff.beta * tradeoff.alpha);
-  bias_ = scores_from_mass(table(), state, RowVector::Constant(state.cols(), scale), scores_, context());
+  bias_ = scores_from_mass(table(), state, scale, scores_, context());
   for (Index k = 0; k < bias_.size(); k += Pack::size) {
     const Pack weight = Pack::load(&bias_[k]);
     select(weight > 0.0, log(weight) * (1 / tradeoff.alpha - scale), kLogZero).store(&bias_[k]);
   }
 }
 
-void Iteration::set_roots(Matrix& roots, const RowVector& log_weights, Tradeoff tradeoff) {
+template <class Real>
+void IterationOf<Real>::set_roots(MatrixOf<Real>& roots, const RowVector& log_weights, Tradeoff tradeoff) {
   tradeoff_ = tradeoff;
   const double scale = 1 / (tradeoff.beta * tradeoff.alpha);
   scores_from_roots(table(), roots, RowVector::Constant(roots.cols(), scale), scores_, context());
-  bias_ = (log_weights / tradeoff.alpha).max(kLogZero);
+  bias_ = (log_weights / tradeoff.alpha).max(kSingle<Real> ? -1e37 : kLogZero);
 }
 
-double Iteration::update(Matrix* next, const Extras& extras) {
-  const auto step = [&](const Block& block) {
+template <class Real>
+double IterationOf<Real>::update(MatrixOf<Real>* next, const Extras& extras) {
+  const auto step = [&](const BlockOf<Real>& block) {
     const double* p_x = table().p_x.data() + block.rows.begin;
     double* log_norm = extras.log_norm != nullptr ? extras.log_norm->data() + block.rows.begin : nullptr;
-    (extras.conditional_entropy != nullptr ? softmax<true> : softmax<false>)(block, p_x, log_norm);
+    (extras.conditional_entropy != nullptr ? softmax<true, Real> : softmax<false, Real>)(block, p_x, log_norm);
     if (extras.inspect != nullptr)
       (*extras.inspect)({block.rows, block.values, block.width, block.sums + kOwnSums, block.maxima});
   };
@@ -108,8 +111,11 @@ double Iteration::update(Matrix* next, const Extras& extras) {
   return tradeoff_.beta * tradeoff_.alpha * sweep_.sums()[0];
 }
 
+template class IterationOf<float>;
+template class IterationOf<double>;
+
 Information Iteration::measure(const SoftEncoder& encoder, Matrix* joint) {
-  Matrix next = pad_columns(encoder.state);
+  Matrix next = pad_columns(encoder.state, context());
   set_state(next, encoder.tradeoff);
   double conditional_entropy = 0;
   update(&next, {.conditional_entropy = &conditional_entropy});
@@ -144,7 +150,8 @@ Information measure_encoder(const Table& table, const MatrixView& encoder, Conte
       *total -= table.row_mass[row] * (cells * cells.max(std::numeric_limits<double>::min()).log()).sum();
     }
   });
-  return information_of(table, pad_columns(joint_of_encoder(table, encoder, context)), conditional_entropy[0], context);
+  return information_of(table, pad_columns(joint_of_encoder(table, encoder, context), context), conditional_entropy[0],
+                        context);
 }
 
 void write_encoder(const Table& table, const SoftEncoder& encoder, double* out, Context& context) {
@@ -164,7 +171,7 @@ void write_encoder(const Table& table, const SoftEncoder& encoder, double* out, 
   };
   const Sweep::Step inspect = write;
   Iteration iteration(table, context);
-  iteration.set_state(pad_columns(encoder.state), encoder.tradeoff);
+  iteration.set_state(pad_columns(encoder.state, context), encoder.tradeoff);
   iteration.update(nullptr, {.inspect = &inspect, .inspect_sums = clusters});
   for (Index row = 0; row < rows; ++row) {
     const Index x = table.row_class[row];
@@ -176,7 +183,7 @@ void write_encoder(const Table& table, const SoftEncoder& encoder, double* out, 
 SoftEncoder blahut_arimoto(const Table& table, const Matrix& state, Tradeoff tradeoff, Index& iterations,
                            Context& context) {
   Iteration iteration(table, context);
-  Matrix current = pad_columns(state);
+  Matrix current = pad_columns(state, context);
   // The last update is the one that reading the encoder makes.
   Index made = 1;
   for (; made < iterations && !context.out_of_time(); ++made) {

@@ -26,41 +26,53 @@ struct Information {
   double objective(Tradeoff at) const { return relevance - at.beta * (at.alpha * rate + (1 - at.alpha) * entropy); }
 };
 
-class Iteration {
+template <class Real>
+class IterationOf {
  public:
+  using Step = typename SweepOf<Real>::Step;
+
   // What an update reports besides the next state.
   struct Extras {
     Vector* log_norm = nullptr;             // log N(x)
     double* conditional_entropy = nullptr;  // H(Z|X)
-    const Sweep::Step* inspect = nullptr;   // sees each block of p(x) q(z|x), and may add to `inspect_sums` sums
+    const Step* inspect = nullptr;          // sees each block of p(x) q(z|x), and may add to `inspect_sums` sums
     Index inspect_sums = 0;
   };
 
-  Iteration(const Table& table, Context& context) : sweep_(table, context) {}
+  IterationOf(const Table& table, Context& context) : sweep_(table, context) {}
 
-  Sweep& sweep() { return sweep_; }
+  SweepOf<Real>& sweep() { return sweep_; }
   const Table& table() const { return sweep_.table(); }
   Context& context() const { return sweep_.context(); }
+  Tradeoff tradeoff() const { return tradeoff_; }
 
-  // Sets the encoder for the next updates from a padded q(y,z), or from the roots of decoders and their weights.
-  void set_state(const Matrix& state, Tradeoff tradeoff);
-  void set_roots(Matrix& roots, const RowVector& log_weights, Tradeoff tradeoff);
+  // Sets the encoder for the next updates from the roots of decoders and their weights.
+  void set_roots(MatrixOf<Real>& roots, const RowVector& log_weights, Tradeoff tradeoff);
 
   // Sets *next, if given, to the encoder's padded q(y,z). Returns Phi, a lower bound on the encoder's objective.
-  double update(Matrix* next, const Extras& extras);
-  double update(Matrix* next) { return update(next, {}); }
+  double update(MatrixOf<Real>* next, const Extras& extras);
+  double update(MatrixOf<Real>* next) { return update(next, {}); }
   auto inspected() const { return sweep_.sums().tail(sweep_.sums().size() - kOwnSums); }
+
+ protected:
+  static constexpr Index kOwnSums = 8;
+
+  SweepOf<Real> sweep_;
+  Tradeoff tradeoff_{1};
+  MatrixOf<Real> scores_;
+  RowVector bias_;
+};
+
+// Encoders are held and measured in double precision, with their zeros exact.
+class Iteration : public IterationOf<double> {
+ public:
+  using IterationOf::IterationOf;
+
+  // Sets the encoder for the next updates from a padded q(y,z).
+  void set_state(const Matrix& state, Tradeoff tradeoff);
 
   // Measures an encoder, and sets *joint, if given, to its |Y|-by-K q(y,z).
   Information measure(const SoftEncoder& encoder, Matrix* joint = nullptr);
-
- private:
-  static constexpr Index kOwnSums = 8;
-
-  Sweep sweep_;
-  Tradeoff tradeoff_{1};
-  Matrix scores_;
-  RowVector bias_;
 };
 
 // q(y,z) for an encoder with one row for each of the caller's rows.

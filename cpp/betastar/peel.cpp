@@ -17,7 +17,7 @@ hard::Labels likeliest_clusters(Iteration& iteration, const SoftEncoder& encoder
     }
   };
   const Sweep::Step inspect = choose;
-  iteration.set_state(pad_columns(encoder.state), encoder.tradeoff);
+  iteration.set_state(pad_columns(encoder.state, iteration.context()), encoder.tradeoff);
   iteration.update(nullptr, {.inspect = &inspect});
   return labels;
 }

@@ -1,7 +1,7 @@
 #include "betastar/pricing.hpp"
 
+#include <algorithm>
 #include <cmath>
-#include <tuple>
 
 #include "betastar/proofs.hpp"
 #include "betastar/starts.hpp"
@@ -14,76 +14,79 @@ namespace {
 constexpr double kRowBlend = 0.01;
 constexpr double kClusterBlend = 0.003;
 // Starts climb in batches whose states stay in cache.
-constexpr Index kBatchDoubles = 40000;
+constexpr Index kBatchCells = 80000;
 
-// The cluster that suits a row best.
-class Homes {
- public:
-  Homes(const Table& table, const Mixture& mixture, double beta, Context& context)
-      : table_(table), mixture_(mixture), beta_(beta) {
-    Matrix roots = pad_columns(mixture.roots);
-    scores_from_roots(table, roots, RowVector::Constant(roots.cols(), 1 / beta), scores_, context);
-    bias_ = pad_columns(mixture.log_weights);
-  }
-
-  Index of_row(Index x) const {
-    RowVector logits(bias_.size());
-    gather(table_.channel(), {x, x + 1}, {scores_.data(), scores_.cols()}, bias_.data(), {logits.data(), 0},
-           logits.size());
-    Index home = 0;
-    logits.head(mixture_.size()).maxCoeff(&home);
-    return home;
-  }
-
-  // D(W_x || q_z).
-  double divergence(Index x, Index z) const {
-    double fit = 0;
-    table_.channel().for_row(x, [&](Index y, double value) { fit += value * scores_(y, z); });
-    return table_.row_information[x] - beta_ * fit;
-  }
-
- private:
-  const Table& table_;
-  const Mixture& mixture_;
-  double beta_;
-  Matrix scores_;
-  RowVector bias_;
+// Where a row sits in a solution.
+struct Home {
+  Index cluster;
+  Index row;
+  double divergence;  // D(W_x || q_z)
 };
 
+// The cluster that suits each of the rows best.
+std::vector<Home> homes_of(const Table& table, const Mixture& mixture, double beta, const std::vector<Index>& rows,
+                           Context& context) {
+  Matrix roots = pad_columns(mixture.roots, context);
+  const Index width = roots.cols();
+  Matrix scores;
+  scores_from_roots(table, roots, RowVector::Ones(width), scores, context);
+  std::vector<Home> homes(rows.size());
+  const double work =
+      sweep_cost(table) / static_cast<double>(table.rows()) * static_cast<double>(width * std::ssize(rows));
+  for_parts(context, std::ssize(rows), work, [&](Range part) {
+    const RowVector zeros = RowVector::Zero(width);
+    RowVector fits(width);
+    for (Index i = part.begin; i < part.end; ++i) {
+      gather<double>(table.channel(), {rows[i], rows[i] + 1}, {scores.data(), width}, zeros.data(), {fits.data(), 0},
+                     width);
+      Index home = 0;
+      (fits.head(mixture.size()) + beta * mixture.log_weights).maxCoeff(&home);
+      homes[i] = {home, rows[i], table.row_information[rows[i]] - fits[home]};
+    }
+  });
+  return homes;
+}
+
+// The home's decoder, of which a share `blend` is left, leaning towards the row.
+StartList::Recipe leaning(const Table& table, const Mixture& mixture, const Home& home, double blend) {
+  return [&, home, blend] { return blended_row(table, home.row, mixture.roots.col(home.cluster).square(), blend); };
+}
+
 // What each row would gain from a decoder of its own, were that free.
-Vector regrets(const Table& table, const Refined& solution, double beta) {
+auto regrets(const Table& table, const Refined& solution, double beta) {
   return (table.row_information - beta * solution.log_norm).max(1e-300);
 }
 
 // Distinct rows, drawn in proportion to their mass and regret as in k-means++.
-std::vector<Index> draw_rows(const Table& table, const Vector& regret, Index count, Random& random) {
-  const Vector waits = Vector::NullaryExpr(table.rows(), [&] { return random.uniform(); }).log();
-  return largest(waits / (table.p_x * regret).max(1e-300), count);
+std::vector<Index> draw_rows(const Table& table, const Refined& solution, double beta, Index count, Random& random,
+                             Context& context) {
+  const auto uniform = [seed = random.bits()](Index x) { return Random::at(seed, x).uniform(); };
+  Vector waits = evaluate<Vector>(Vector::NullaryExpr(table.rows(), uniform), context, 20);
+  assign(waits, waits.log() / (table.p_x * regrets(table, solution, beta)).max(1e-300), context, 40);
+  return largest(waits, count, context);
 }
 
 // Starts that are sharper than the solution's clusters: single rows, and clusters leaning towards one row.
-void add_row_starts(Sweep& sweep, const Refined& solution, double beta, Index count, Random& random,
-                    StartList& starts) {
-  const Table& table = sweep.table();
-  const Homes homes(table, solution.mixture, beta, sweep.context());
-  std::vector<std::tuple<Index, Index, double>> rows;  // home, row, and the home's share of the start
-
+void add_row_starts(const Table& table, const Refined& solution, double beta, Index count, Random& random,
+                    StartList& starts, Context& context) {
   // A row's regret and mass bound c at the row from below.
-  const Vector regret = regrets(table, solution, beta);
   const Index sharp = table.rows() <= count ? table.rows() : count * 3 / 5;
-  for (const Index x : largest(beta * table.p_x.log() + regret, sharp)) {
-    const Index home = homes.of_row(x);
-    // A row that has a cluster to itself would only find that cluster again.
-    if (solution.mixture.size() == 1 || homes.divergence(x, home) > 1e-3 * beta) rows.emplace_back(home, x, kRowBlend);
-  }
+  const auto promise = evaluate<Vector>(beta * table.p_x.log() + regrets(table, solution, beta), context, 40);
+  std::vector<Index> rows = largest(promise, sharp, context);
   if (count > sharp) {
-    for (const Index x : draw_rows(table, regret, count - sharp, random)) {
-      rows.emplace_back(homes.of_row(x), x, 0.3 + 0.6 * random.uniform());
-    }
+    for (const Index x : draw_rows(table, solution, beta, count - sharp, random, context)) rows.push_back(x);
+  }
+  const std::vector<Home> homes = homes_of(table, solution.mixture, beta, rows, context);
+  std::vector<std::pair<Home, double>> blends;
+  for (Index i = 0; i < std::ssize(homes); ++i) {
+    // A row that has a cluster to itself would only find that cluster again.
+    if (i < sharp && solution.mixture.size() > 1 && homes[i].divergence <= 1e-3 * beta) continue;
+    blends.emplace_back(homes[i], i < sharp ? kRowBlend : 0.3 + 0.6 * random.uniform());
   }
   // Starts from one cluster climb side by side, where they can meet.
-  std::sort(rows.begin(), rows.end());
-  for (const auto& [home, x, blend] : rows) starts.add_row(x, solution.mixture.roots.col(home).square(), blend, beta);
+  std::ranges::stable_sort(blends, {},
+                           [](const auto& entry) { return std::pair(entry.first.cluster, entry.first.row); });
+  for (const auto& [home, blend] : blends) starts.add(leaning(table, solution.mixture, home, blend), beta);
 }
 
 Index draw(const Vector& weights, Random& random) {
@@ -93,105 +96,118 @@ Index draw(const Vector& weights, Random& random) {
   return index;
 }
 
-// Starts that are blunter than the clusters, or lean towards a column. Where the table has zeros, no small change turns
+// A decoder that is blunter than cluster z, or leans towards a column. Where the table has zeros, no small change turns
 // clusters into their union, so it has to be tried.
+Vector varied_cluster(const Table& table, const Mixture& mixture, Index z, Random random) {
+  const Vector root = mixture.roots.col(z);
+  Vector decoder = root.square();
+  const Index y = draw(root, random);
+  Vector sharers = (mixture.log_weights.exp() * mixture.roots.row(y).square()).transpose();
+  switch (mixture.size() == 1 ? 0 : random.below(4)) {
+    case 0:
+      decoder[y] =
+          decoder[y] > 0.25 && random.below(2) == 0 ? 0.3 * decoder[y] : decoder[y] + 2 * random.uniform() * root[y];
+      break;
+    case 1:
+      decoder += 2 * random.uniform() * table.p_y;
+      break;
+    case 2: {
+      sharers[z] = 0;
+      const Index other = draw(sharers.sqrt(), random);
+      decoder += 2 * random.uniform() * mixture.roots.col(other).square();
+      break;
+    }
+    default:
+      sharers = sharers.sqrt() / std::sqrt(sharers.sum() + 1e-300);
+      for (Index row = 0; row < table.cols(); ++row)
+        decoder[row] = (mixture.roots.row(row).square() * sharers.transpose()).sum();
+  }
+  return decoder + kClusterBlend * table.p_y;
+}
+
 void add_cluster_starts(const Table& table, const Mixture& mixture, double beta, Index count, Random& random,
                         StartList& starts) {
-  const Vector weights = mixture.log_weights.exp().transpose();
-  if (mixture.size() > 1) starts.add(table.p_y, beta);
+  if (mixture.size() > 1) starts.add([&] { return table.p_y; }, beta);
   const Index offset = random.below(mixture.size());
   for (Index index = 1; index < count; ++index) {
     const Index z = (offset + index) % mixture.size();
-    Vector decoder = mixture.roots.col(z).square();
-    const Index y = draw(mixture.roots.col(z), random);
-    Vector sharers = weights * mixture.roots.row(y).transpose().square();
-    switch (mixture.size() == 1 ? 0 : random.below(4)) {
-      case 0:
-        decoder[y] = decoder[y] > 0.25 && random.below(2) == 0
-                         ? 0.3 * decoder[y]
-                         : decoder[y] + 2 * random.uniform() * mixture.roots(y, z);
-        break;
-      case 1:
-        decoder += 2 * random.uniform() * table.p_y;
-        break;
-      case 2:
-        sharers[z] = 0;
-        decoder += 2 * random.uniform() * mixture.roots.col(draw(sharers.sqrt(), random)).square();
-        break;
-      default:
-        sharers = sharers.sqrt() / std::sqrt(sharers.sum() + 1e-300);
-        for (Index row = 0; row < table.cols(); ++row)
-          decoder[row] = (mixture.roots.row(row).square() * sharers.transpose()).sum();
-    }
-    starts.add(decoder + kClusterBlend * table.p_y, beta);
+    starts.add([&, z, seed = random.bits()] { return varied_cluster(table, mixture, z, Random(seed)); }, beta);
   }
 }
 
 }  // namespace
 
-Mixture split_seeds(Sweep& sweep, const Refined& solution, double beta, Index count, Random& random) {
-  const Table& table = sweep.table();
+Mixture split_seeds(const Table& table, const Refined& solution, double beta, Index count, Random& random,
+                    Context& context) {
   const Mixture& mixture = solution.mixture;
-  const Homes homes(table, mixture, beta, sweep.context());
-  const std::vector<Index> rows = draw_rows(table, regrets(table, solution, beta), count, random);
-  StartList seeds(table);
+  const std::vector<Index> rows = draw_rows(table, solution, beta, count, random, context);
+  StartList seeds(table, context);
   std::vector<Index> parents;
-  for (const Index x : rows) {
-    parents.push_back(homes.of_row(x));
+  for (const Home& home : homes_of(table, mixture, beta, rows, context)) {
+    parents.push_back(home.cluster);
     // A slight lean lets many rows choose a side; a strong one would capture the seed row alone.
-    const double lean = std::clamp(0.1 * beta / std::max(homes.divergence(x, parents.back()), 1e-300), 1e-6, 0.5);
-    seeds.add_row(x, mixture.roots.col(parents.back()).square(), 1 - lean, beta);
+    const double lean = std::clamp(0.1 * beta / std::max(home.divergence, 1e-300), 1e-6, 0.5);
+    seeds.add(leaning(table, mixture, home, 1 - lean), beta);
   }
-  return {seeds.all().roots, mixture.log_weights(parents)};
+  return {evaluate<Matrix>(seeds.all().roots.transpose(), context), mixture.log_weights(parents)};
 }
 
 Prices Pricer::price(const Refined& solution, double beta, double tolerance, PriceEffort effort) {
   const Table& table = sweep_.table();
-  StartList starts(table);
-  for (Peak& peak : remembered_) starts.add_root(std::move(peak.root), beta);
+  Context& context = sweep_.context();
+  StartList starts(table, context);
+  const std::vector<Peak> near_misses = std::exchange(remembered_, {});
+  for (const Peak& peak : near_misses) starts.add_root(peak.root, beta);
   const Index memory = std::clamp<Index>(ceil_div(solution.mixture.size(), 32) * 8, 8, 64);
-  remembered_.clear();
   if (effort.from_clusters > 0)
     add_cluster_starts(table, solution.mixture, beta, effort.from_clusters, random_, starts);
-  if (effort.from_rows > 0) add_row_starts(sweep_, solution, beta, effort.from_rows, random_, starts);
+  if (effort.from_rows > 0) add_row_starts(table, solution, beta, effort.from_rows, random_, starts, context);
 
   // Any N(x) gives a bound. Raising it for a row too rare to matter costs next to nothing, and keeps that row out of c.
-  const Vector forgone = table.p_x * regrets(table, solution, beta);
-  const Vector too_rare =
-      (table.p_x.max(forgone) < 1e-3 * tolerance / static_cast<double>(table.rows())).cast<double>();
-  const Vector log_norm = (too_rare > 0).select(solution.log_norm.max(table.row_information / beta), solution.log_norm);
+  const double too_rare = 1e-3 * tolerance / static_cast<double>(table.rows());
+  Vector raised;
+  double forgone = 0;
+  if (table.smallest_marginal < too_rare) {
+    const Vector losses = table.p_x * regrets(table, solution, beta);
+    const auto rare = table.p_x.max(losses) < too_rare;
+    raised = rare.select(solution.log_norm.max(table.row_information / beta), solution.log_norm);
+    forgone = rare.select(losses, 0.0).sum();
+  }
+  const Vector& log_norm = raised.size() > 0 ? raised : solution.log_norm;
 
   Proof proof{kInfinity, {}};
   if (effort.from_rows > 0 && std::min(table.rows(), table.cols()) == 2) {
-    proof = prove_price(table, table.p_x.log() - log_norm, beta, tolerance / 10, sweep_.context());
-    if (proof.witness.size() > 0) starts.add(table.mix_rows(proof.witness, sweep_.context()), beta);
+    proof = prove_price(table, table.p_x.log() - log_norm, beta, tolerance / 10, context);
+    if (proof.witness.size() > 0)
+      starts.add([decoder = table.mix_rows(proof.witness, context)] { return decoder; }, beta);
   }
 
-  const Matrix known = pad_columns(solution.mixture.roots);
   const Climb plan{.goal = Climb::Goal::kPrice,
                    .beta = beta,
                    .log_norm = &log_norm,
-                   .known = &known,
+                   .known = &solution.mixture.roots,
                    .known_values = &solution.excess,
                    .caution = effort.caution,
                    .tolerance = 0.1 * tolerance,
-                   .horizon = std::clamp(1e6 / Sweep::cost(table), 15.0, 1e3),
+                   .horizon = std::clamp(1e6 / sweep_cost(table), 15.0, 1e3),
                    .most_steps = effort.most_steps};
   std::vector<Peak> peaks;
-  const Index batch_size = std::clamp<Index>(kBatchDoubles / table.cols(), 32, 128);
+  const auto improves = [&](const Peak& peak) { return peak.lead > tolerance && peak.value > tolerance; };
+  const Index batch_size = std::clamp<Index>(kBatchCells / table.cols(), 32, 208);
   const Index batches = ceil_div(starts.size(), batch_size);
-  for (Index batch = 0; batch < batches; ++batch) {
-    const Range packs = share(ceil_div(starts.size(), 8), batches, batch);
-    for (Peak& peak : climb(sweep_, starts.take({8 * packs.begin, std::min(8 * packs.end, starts.size())}), plan))
-      peaks.push_back(std::move(peak));
+  for (Index batch = 0; batch < batches && std::ranges::count_if(peaks, improves) < effort.enough_news; ++batch) {
+    constexpr Index kLanes = 16;  // a whole number of packs in either precision
+    const Range packs = share(ceil_div(starts.size(), kLanes), batches, batch);
+    const Range own{kLanes * packs.begin, std::min(kLanes * packs.end, starts.size())};
+    for (Peak& peak : climb(sweep_, starts.take(own), plan)) peaks.push_back(std::move(peak));
   }
 
   // Improvements first, and then the misses that come nearest for their distance, which a small change may turn.
   const auto rank = [&](const Peak& peak) {
-    return peak.lead > tolerance && peak.value > tolerance ? peak.value : std::min(peak.lead, 0.0) / peak.distance;
+    return improves(peak) ? peak.value : std::min(peak.lead, 0.0) / peak.distance;
   };
   std::stable_sort(peaks.begin(), peaks.end(), [&](const Peak& a, const Peak& b) { return rank(a) > rank(b); });
-  Prices prices{std::max(solution.excess.maxCoeff(), 0.0), proof.upper + (too_rare * forgone).sum(), {}};
+  Prices prices{std::max(solution.excess.maxCoeff(), 0.0), proof.upper + forgone, {}};
   for (Peak& peak : peaks) {
     prices.gap = std::max(prices.gap, peak.value);
     const bool news = rank(peak) > 0;

@@ -18,11 +18,13 @@ struct PriceEffort {
   Index from_rows = 0;
   Index from_clusters = 0;
   Index most_steps = 0;
-  double caution = 4;  // see Climb
+  double caution = 4;                                     // see Climb
+  Index enough_news = std::numeric_limits<Index>::max();  // once so many are found, the remaining starts are skipped
 };
 
 // Clusters that would split those that lose most, for a solution that has no room for every sharp decoder.
-Mixture split_seeds(Sweep& sweep, const Refined& solution, double beta, Index count, Random& random);
+Mixture split_seeds(const Table& table, const Refined& solution, double beta, Index count, Random& random,
+                    Context& context);
 
 class Pricer {
  public:

@@ -15,25 +15,53 @@ constexpr int kTilePacks = 3;
 #endif
 constexpr int kSparsePacks = 8;
 constexpr Index kDepthBlock = 128;
-// Beyond this many doubles a state misses the second-level cache, and sparse rows fetch ahead.
-constexpr Index kCachedDoubles = Index{1} << 16;
-constexpr Index kFetchAhead = 12;
+constexpr Index kRoundedRows = 48;
+// Beyond this many bytes a state misses the second-level cache, and sparse rows fetch ahead.
+constexpr Index kCachedBytes = Index{1} << 20;
+constexpr Index kFetchAhead = 16;
 
-template <int Height, int Packs>
-EIGEN_ALWAYS_INLINE void tile(Factor left, ConstRows right, ConstRows start, Rows out, Index depth) {
-  const double* ahead = left.data + (left.row_step == 1 ? 16 : Height * left.row_step);
+// A left factor, whose element (i, k) is at data[i * row_step + k * depth_step]. One of the steps is 1.
+template <class Real>
+struct Factor {
+  const Real* data;
+  Index row_step;
+  Index depth_step;
+  Factor from(Index row, Index depth) const {
+    return {data + row * row_step + depth * depth_step, row_step, depth_step};
+  }
+};
+
+// The rest of out = start + left * right. `start` may be `out`, or one row with a stride of zero.
+template <class Real>
+struct Operands {
+  Strided<const Real> right;
+  Strided<const Real> start;
+  Strided<Real> out;
+  Operands from(Index row, Index depth, Index col) const {
+    return {
+        {right.row(depth) + col, right.stride}, {start.row(row) + col, start.stride}, {out.row(row) + col, out.stride}};
+  }
+};
+
+// Meanwhile it fetches the same tile of `ahead`.
+template <int Height, int Packs, class Real, class Source>
+EIGEN_ALWAYS_INLINE void tile(Factor<Real> left, Factor<Source> ahead, Operands<Real> with, Index depth) {
+  using Pack = PackOf<Real>;
+  const auto start = [&](int i, int j) { return Pack::load(with.start.row(i) + j * Pack::size); };
+
   Pack sums[Height][Packs];
+  // In single precision the start is added last, since a large one would swallow small terms.
 #pragma GCC unroll 8
   for (int i = 0; i < Height; ++i) {
 #pragma GCC unroll 8
-    for (int j = 0; j < Packs; ++j) sums[i][j] = Pack::load(start.row(i) + j * Pack::size);
+    for (int j = 0; j < Packs; ++j) sums[i][j] = kSingle<Real> ? Pack(0.0) : start(i, j);
   }
   for (Index k = 0; k < depth; ++k) {
-    // One fetch in each step covers the next tile of the left factor, whichever way that lies.
-    Eigen::internal::prefetch(ahead + (k % 8) * left.row_step + k * left.depth_step);
+    // One fetch in each step covers the tile, whichever way it lies.
+    Eigen::internal::prefetch(ahead.from(k % 8, k).data);
     Pack line[Packs];
 #pragma GCC unroll 8
-    for (int j = 0; j < Packs; ++j) line[j] = Pack::load(right.row(k) + j * Pack::size);
+    for (int j = 0; j < Packs; ++j) line[j] = Pack::load(with.right.row(k) + j * Pack::size);
 #pragma GCC unroll 8
     for (int i = 0; i < Height; ++i) {
       const Pack factor = left.data[i * left.row_step + k * left.depth_step];
@@ -44,128 +72,213 @@ EIGEN_ALWAYS_INLINE void tile(Factor left, ConstRows right, ConstRows start, Row
 #pragma GCC unroll 8
   for (int i = 0; i < Height; ++i) {
 #pragma GCC unroll 8
-    for (int j = 0; j < Packs; ++j) sums[i][j].store(out.row(i) + j * Pack::size);
+    for (int j = 0; j < Packs; ++j) {
+      (kSingle<Real> ? sums[i][j] + start(i, j) : sums[i][j]).store(with.out.row(i) + j * Pack::size);
+    }
   }
 }
 
 // One panel of columns, in the tallest tiles that fit the registers and then in ever shorter ones.
-template <int Packs, int Height = std::min(8, kAccumulators / Packs)>
-void panel(Factor left, ConstRows right, ConstRows start, Rows out, Index rows, Index depth) {
+template <int Packs, int Height = std::min(8, kAccumulators / Packs), class Real, class Source>
+void panel(Factor<Real> left, Factor<Source> ahead, Operands<Real> with, Index rows, Index depth) {
   for (; rows >= Height; rows -= Height) {
-    tile<Height, Packs>(left, right, start, out, depth);
-    left.data += Height * left.row_step;
-    start.data += Height * start.stride;
-    out.data += Height * out.stride;
+    tile<Height, Packs>(left, ahead, with, depth);
+    left = left.from(Height, 0);
+    ahead = ahead.from(Height, 0);
+    with = with.from(Height, 0, 0);
   }
   if constexpr (Height > 1) {
-    if (rows > 0) panel<Packs, (Height > 4 ? 4 : Height / 2)>(left, right, start, out, rows, depth);
+    if (rows > 0) panel<Packs, (Height > 4 ? 4 : Height / 2)>(left, ahead, with, rows, depth);
   }
 }
 
 // Cuts a width into nearly equal panels, and calls body.template operator()<packs>(first column) on each.
-template <int MostPacks, class Body>
+template <int MostPacks, class Real, class Body>
 void for_panels(Index width, const Body& body) {
-  const Index packs = width / Pack::size;
-  const Index panels = ceil_div(packs, MostPacks);
+  constexpr Index kPack = PackOf<Real>::size;
+  const Index panels = ceil_div(width / kPack, MostPacks);
   for (Index index = 0; index < panels; ++index) {
-    const Range part = share(packs, panels, index);
+    const Range part = share(width / kPack, panels, index);
     [&]<int... Less>(std::integer_sequence<int, Less...>) {
-      ((part.size() == Less + 1 ? body.template operator()<Less + 1>(part.begin * Pack::size) : void()), ...);
+      ((part.size() == Less + 1 ? body.template operator()<Less + 1>(part.begin * kPack) : void()), ...);
     }(std::make_integer_sequence<int, MostPacks>{});
   }
 }
 
-template <int Packs>
-EIGEN_ALWAYS_INLINE void fetch(const double* row) {
-  for (Index i = 0; i < Packs * Pack::size; i += 8) Eigen::internal::prefetch(row + i);
+template <class Real, class Source>
+void multiply_block(Factor<Real> left, Factor<Source> ahead, Operands<Real> with, Index rows, Index depth,
+                    Index width) {
+  for_panels<kTilePacks, Real>(
+      width, [&]<int Packs>(Index col) { panel<Packs>(left, ahead, with.from(0, 0, col), rows, depth); });
 }
 
-template <int Packs>
-void gather_sparse(const MatrixView& w, Range rows, ConstRows scores, const double* bias, Rows out) {
+template <class Real>
+void multiply_block(Factor<Real> left, Operands<Real> with, Index rows, Index depth, Index width) {
+  multiply_block(left, left.from(left.row_step == 1 ? 128 / sizeof(Real) : 8, 0), with, rows, depth, width);
+}
+
+// A large table is rounded to single precision a cache's worth at a time, since a copy would take half its memory
+// again.
+void multiply_block(Factor<double> left, Operands<float> with, Index rows, Index depth, Index width) {
+  alignas(64) std::array<float, kRoundedRows * kDepthBlock> rounded;
+  const bool by_rows = left.depth_step == 1;
+  const Index stride = by_rows ? padded<float>(depth) : kRoundedRows;
+  for (Index first = 0; first < rows; first += kRoundedRows) {
+    const Index height = std::min(kRoundedRows, rows - first);
+    for (Index line = 0; line < (by_rows ? height : depth); ++line) {
+      const double* source = (by_rows ? left.from(first + line, 0) : left.from(first, line)).data;
+      const Index length = by_rows ? depth : height;
+      float* target = &rounded[line * stride];
+      if (length < Pack::size) std::copy_n(source, length, target);
+      // The last pack overlaps the one before.
+      for (Index at = 0; at < length && length >= Pack::size; at += Pack::size) {
+        const Index from = std::min(at, length - Pack::size);
+        Pack::load(source + from).store(target + from);
+      }
+    }
+    const Factor<float> copy{rounded.data(), by_rows ? stride : 1, by_rows ? 1 : stride};
+    multiply_block(copy, left.from(first + kRoundedRows, 0), with.from(first, 0, 0), height, depth, width);
+  }
+}
+
+template <class Left, class Real>
+void multiply(Factor<Left> left, Operands<Real> with, Index rows, Index depth, Index width) {
+  const Index blocks = std::max<Index>(1, ceil_div(depth, kDepthBlock));
+  for (Index index = 0; index < blocks; ++index) {
+    const Range block = share(depth, blocks, index);
+    multiply_block(left.from(0, block.begin), with.from(0, block.begin, 0), rows, block.size(), width);
+    with.start = {with.out.data, with.out.stride};
+  }
+}
+
+// The left factor is the dense table from cell `first` on.
+template <class Real>
+void multiply_table(const MatrixView& w, Index first, bool transposed, Operands<Real> with, Index rows, Index depth,
+                    Index width) {
+  const auto with_values = [&]<class Stored>(const Stored* values) {
+    multiply(Factor<Stored>{values + first, transposed ? 1 : w.cols, transposed ? w.cols : 1}, with, rows, depth,
+             width);
+  };
+  if constexpr (kSingle<Real>) {
+    if (w.rounded != nullptr) return with_values(w.rounded);
+  }
+  with_values(w.values);
+}
+
+template <int Packs, class Real>
+EIGEN_ALWAYS_INLINE void fetch(const Real* row) {
+  for (Index i = 0; i < Packs * PackOf<Real>::size; i += 64 / sizeof(Real)) Eigen::internal::prefetch(row + i);
+}
+
+// The cells below which it is safe and useful to fetch the state's row for a later one.
+template <class Scalar>
+Index fetch_limit(const MatrixView& w, Strided<Scalar> state) {
+  return w.cols * state.stride * Index{sizeof(Scalar)} > kCachedBytes ? w.stored() - kFetchAhead : 0;
+}
+
+template <int Packs, class Real>
+void gather_sparse(const MatrixView& w, Range rows, Strided<const Real> scores, const Real* bias, Strided<Real> out) {
+  using Pack = PackOf<Real>;
   const double* values = w.values;
   const std::int32_t* columns = w.columns;
-  const Index fetch_below = w.cols * scores.stride > kCachedDoubles ? w.stored() - kFetchAhead : 0;
+  const Index fetch_below = fetch_limit(w, scores);
   for (Index x = rows.begin; x < rows.end; ++x) {
     Pack sums[Packs];
     for (int j = 0; j < Packs; ++j) sums[j] = Pack::load(bias + j * Pack::size);
     for (Index cell = w.starts[x], end = w.starts[x + 1]; cell < end; ++cell) {
       if (cell < fetch_below) fetch<Packs>(scores.row(columns[cell + kFetchAhead]));
-      const double* line = scores.row(columns[cell]);
+      const Real* line = scores.row(columns[cell]);
       for (int j = 0; j < Packs; ++j) sums[j] = fma(Pack(values[cell]), Pack::load(line + j * Pack::size), sums[j]);
     }
     for (int j = 0; j < Packs; ++j) sums[j].store(out.row(x - rows.begin) + j * Pack::size);
   }
 }
 
-template <int Packs>
-void scatter_sparse(const MatrixView& w, Range rows, Range cols, ConstRows weights, Rows out) {
+// The cells of a sparse row that lie within some columns. Counting has no branch to mispredict, unlike a search.
+Range cells_within(const MatrixView& w, Index row, Range cols) {
+  const Range all{w.starts[row], w.starts[row + 1]};
+  if (cols.size() == w.cols) return all;
+  const auto first = static_cast<std::int32_t>(cols.begin);
+  const auto last = static_cast<std::int32_t>(cols.end);
+  std::int32_t before_first = 0;
+  std::int32_t before_last = 0;
+  for (Index cell = all.begin; cell < all.end; ++cell) {
+    before_first += w.columns[cell] < first;
+    before_last += w.columns[cell] < last;
+  }
+  return {all.begin + before_first, all.begin + before_last};
+}
+
+template <int Packs, class Real>
+void scatter_sparse(const MatrixView& w, Range rows, Range cols, Strided<const Real> weights, Strided<Real> out) {
+  using Pack = PackOf<Real>;
   const double* values = w.values;
   const std::int32_t* columns = w.columns;
+  const bool far = fetch_limit(w, out) > 0;
+  Range next = cells_within(w, rows.begin, cols);
   for (Index x = rows.begin; x < rows.end; ++x) {
+    const Range cells = std::exchange(next, x + 1 < rows.end ? cells_within(w, x + 1, cols) : Range{0, 0});
     Pack line[Packs];
     for (int j = 0; j < Packs; ++j) line[j] = Pack::load(weights.row(x - rows.begin) + j * Pack::size);
-    const Index end = w.starts[x + 1];
-    Index cell = w.starts[x];
-    if (cols.begin > 0) cell = std::lower_bound(columns + cell, columns + end, cols.begin) - columns;
-    for (; cell < end && columns[cell] < cols.end; ++cell) {
-      double* target = out.row(columns[cell]);
+    // The next row's cells are fetched beside this one's.
+    Index ahead = far ? next.begin : next.end;
+    for (Index cell = cells.begin; cell < cells.end; ++cell) {
+      if (ahead < next.end) fetch<Packs>(out.row(columns[ahead++]));
+      Real* target = out.row(columns[cell]);
       const Pack value = values[cell];
       for (int j = 0; j < Packs; ++j) {
         fma(value, line[j], Pack::load(target + j * Pack::size)).store(target + j * Pack::size);
       }
     }
+    while (ahead < next.end) fetch<Packs>(out.row(columns[ahead++]));
   }
 }
 
 }  // namespace
 
-void multiply(Factor left, ConstRows right, ConstRows start, Rows out, Index rows, Index depth, Index width) {
-  const Index blocks = std::max<Index>(1, ceil_div(depth, kDepthBlock));
-  for (Index index = 0; index < blocks; ++index) {
-    const Range block = share(depth, blocks, index);
-    const Factor slice{left.data + block.begin * left.depth_step, left.row_step, left.depth_step};
-    for_panels<kTilePacks>(width, [&]<int Packs>(Index col) {
-      panel<Packs>(slice, {right.row(block.begin) + col, right.stride}, {start.data + col, start.stride},
-                   {out.data + col, out.stride}, rows, block.size());
-    });
-    start = {out.data, out.stride};
-  }
-}
-
-void gather(const MatrixView& w, Range rows, ConstRows scores, const double* bias, Rows out, Index width) {
-  if (!w.sparse()) {
-    multiply({w.values + rows.begin * w.cols, w.cols, 1}, scores, {bias, 0}, out, rows.size(), w.cols, width);
-    return;
-  }
-  for_panels<kSparsePacks>(width, [&]<int Packs>(Index col) {
-    gather_sparse<Packs>(w, rows, {scores.data + col, scores.stride}, bias + col, {out.data + col, out.stride});
+template <class Real>
+void gather(const MatrixView& w, Range rows, Strided<const Real> scores, const Real* bias, Strided<Real> out,
+            Index width) {
+  if (!w.sparse())
+    return multiply_table<Real>(w, rows.begin * w.cols, false, {scores, {bias, 0}, out}, rows.size(), w.cols, width);
+  for_panels<kSparsePacks, Real>(width, [&]<int Packs>(Index col) {
+    gather_sparse<Packs, Real>(w, rows, {scores.data + col, scores.stride}, bias + col, {out.data + col, out.stride});
   });
 }
 
-void scatter(const MatrixView& w, Range rows, Range cols, ConstRows weights, Rows out, Index width, bool overwrite) {
+template <class Real>
+void scatter(const MatrixView& w, Range rows, Range cols, Strided<const Real> weights, Strided<Real> out, Index width,
+             bool overwrite) {
   if (!w.sparse()) {
-    const Rows target{out.row(cols.begin), out.stride};
-    const RowVector zeros = RowVector::Zero(overwrite ? width : 0);
-    const ConstRows start = overwrite ? ConstRows{zeros.data(), 0} : ConstRows{target.data, target.stride};
-    multiply({w.values + rows.begin * w.cols + cols.begin, 1, w.cols}, weights, start, target, cols.size(), rows.size(),
-             width);
-    return;
+    const RowVectorOf<Real> zeros = RowVectorOf<Real>::Zero(overwrite ? width : 0);
+    Real* target = out.row(cols.begin);
+    const Operands<Real> with{
+        weights, {overwrite ? zeros.data() : target, overwrite ? 0 : out.stride}, {target, out.stride}};
+    return multiply_table(w, rows.begin * w.cols + cols.begin, true, with, cols.size(), rows.size(), width);
   }
-  for (Index col = cols.begin; col < cols.end && overwrite; ++col) std::fill_n(out.row(col), width, 0.0);
-  for_panels<kSparsePacks>(width, [&]<int Packs>(Index col) {
-    scatter_sparse<Packs>(w, rows, cols, {weights.data + col, weights.stride}, {out.data + col, out.stride});
+  for (Index col = cols.begin; col < cols.end && overwrite; ++col) std::fill_n(out.row(col), width, Real{0});
+  for_panels<kSparsePacks, Real>(width, [&]<int Packs>(Index col) {
+    scatter_sparse<Packs, Real>(w, rows, cols, {weights.data + col, weights.stride}, {out.data + col, out.stride});
   });
 }
 
-Matrix column_products(const Matrix& left, const Matrix& right, Index rows, Context& context) {
+template <class Real>
+Matrix column_products(const MatrixOf<Real>& left, const MatrixOf<Real>& right, Index rows, Context& context) {
   const Index height = left.cols();
   const Index width = right.cols();
   const double work = static_cast<double>(rows * height * width);
-  const RowVector sums = sum_parts(context, rows, work, height * width, [&](Range part, double* total) {
-    multiply({&left(part.begin, 0), 1, height}, {&right(part.begin, 0), width}, {total, width}, {total, width}, height,
-             part.size(), width);
+  const RowVector sums = sum_parts<Real>(context, rows, work, height * width, [&](Range part, Real* total) {
+    const Operands<Real> with{{&right(part.begin, 0), width}, {total, width}, {total, width}};
+    multiply(Factor<Real>{&left(part.begin, 0), 1, height}, with, height, part.size(), width);
   });
   return Eigen::Map<const Matrix>(sums.data(), height, width);
 }
+
+template void gather(const MatrixView&, Range, Strided<const float>, const float*, Strided<float>, Index);
+template void gather(const MatrixView&, Range, Strided<const double>, const double*, Strided<double>, Index);
+template void scatter(const MatrixView&, Range, Range, Strided<const float>, Strided<float>, Index, bool);
+template void scatter(const MatrixView&, Range, Range, Strided<const double>, Strided<double>, Index, bool);
+template Matrix column_products(const MatrixOf<float>&, const MatrixOf<float>&, Index, Context&);
+template Matrix column_products(const Matrix&, const Matrix&, Index, Context&);
 
 }  // namespace betastar

@@ -1,20 +1,9 @@
 // Local optimisation at one beta: accelerated updates, with clusters merged and dropped along the way.
 #pragma once
 
-#include "betastar/iteration.hpp"
+#include "betastar/merging.hpp"
 
 namespace betastar {
-
-// Clusters as the square roots of their decoders, one in each column, and the logs of their weights.
-struct Mixture {
-  Matrix roots;
-  RowVector log_weights;
-
-  Index size() const { return log_weights.size(); }
-  // From and to q(y,z). Empty clusters are left out.
-  static Mixture of_state(const Matrix& state);
-  Matrix state() const;
-};
 
 // In nats.
 struct RefineLimits {
@@ -35,9 +24,8 @@ struct Refined {
   bool settled = false;
 };
 
+// Where single precision is fine enough it does the work, and double precision checks the result and goes on if need
+// be. A refinement with a `gain_share` is rough, and is not checked.
 Refined refine(Iteration& iteration, const Mixture& start, Tradeoff tradeoff, const RefineLimits& limits);
-
-// Merges the cheapest pairs of neighbouring clusters until `count` are left.
-Mixture merge_down(Iteration& iteration, Mixture mixture, Tradeoff tradeoff, Index count);
 
 }  // namespace betastar

@@ -95,9 +95,9 @@ Point Solver::choose(double beta, const Matrix* from, double& proved_optimum) {
   if (divisible && point.objective(beta) < tolerance()) {
     // So near beta* that the search cannot see the gain, the witness shows the way. The answer must be informative.
     Point faint = barely_informative(soft_beta(beta));
-    const Refined grown = search_.polish(Mixture::of_state(faint.soft.state), soft_beta(beta));
+    const Refined grown = search_.polish(Mixture::of_state(faint.soft.state, context()), soft_beta(beta));
     if (grown.bound > std::max(faint.objective(beta), 0.0) + 1e-14)
-      faint = measure(grown.mixture.state(), soft_beta(beta));
+      faint = measure(grown.mixture.state(context()), soft_beta(beta));
     if (point.clusters() == 1 || point.objective(beta) < faint.objective(beta)) {
       point.soft = std::move(faint.soft);
       point.information = faint.information;
@@ -123,16 +123,17 @@ Point Solver::search(double beta, const Matrix* from, double& proved_optimum) {
   const auto cold = [&] {
     return state_of(table(), starts_sharp() ? sufficient_point(table()) : trivial_point(table()));
   };
-  ClusterSearch::Outcome outcome =
-      search_.run(from != nullptr ? Mixture::of_state(*from) : Mixture::of_state(cold()), searched_beta);
+  ClusterSearch::Outcome outcome = search_.run(
+      from != nullptr ? Mixture::of_state(*from, context()) : Mixture::of_state(cold(), context()), searched_beta);
   if (const Point* packed = outcome.capped ? partition_start(beta, outcome.refined.bound) : nullptr) {
-    ClusterSearch::Outcome other = search_.grow(Mixture::of_state(state_of(table(), *packed)), searched_beta);
+    ClusterSearch::Outcome other =
+        search_.grow(Mixture::of_state(state_of(table(), *packed), context()), searched_beta);
     if (other.finished() && other.refined.bound > outcome.refined.bound) outcome = std::move(other);
   }
   if (searched_beta == beta)
     proved_optimum = std::min(proved_optimum, outcome.refined.bound + outcome.prices.proved_gap);
 
-  Point point = measure(outcome.refined.mixture.state(), searched_beta);
+  Point point = measure(outcome.refined.mixture.state(context()), searched_beta);
   point.gap = std::max(outcome.refined.bound + outcome.prices.gap - point.objective(searched_beta), 0.0);
   if (outcome.capped) point.status = options_.clusters > 0 ? Status::kClusterLimit : Status::kClusterBudget;
   if (!outcome.finished()) point.status = context().out_of_time() ? Status::kTimeLimit : Status::kIterationLimit;

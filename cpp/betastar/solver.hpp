@@ -30,6 +30,9 @@ class Solver {
   double precision(const Point& point) const {
     return tolerance() + (point.status == Status::kOptimal ? 0 : search_.capped_share() * point.objective(point.beta));
   }
+  // Whether the caller's limit on the clusters makes the search rough, should it bind.
+  bool rough_when_capped() const { return options_.clusters > 0 && search_.capped_share() > 0; }
+  void renew_exchanges() { search_.renew_exchanges(); }
   // Whether a point with this many clusters may be returned.
   bool allows(Index clusters) const { return options_.clusters == 0 || clusters <= options_.clusters; }
   // Whether merging down from a cluster for each row is cheaper than growing from one cluster.

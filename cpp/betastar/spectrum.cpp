@@ -35,7 +35,14 @@ Spectrum top_correlations(const Table& table, Index count, Context& context) {
   const Vector root = table.p_y.sqrt();
   const Vector inverse_root = root.inverse();
   const auto apply = [&](const Eigen::Ref<const Vector>& vector) -> Eigen::VectorXd {
-    return table.mix_rows(table.p_x * table.times(vector * inverse_root, context), context) * inverse_root;
+    const Vector function = vector * inverse_root;
+    const MatrixView w = table.channel();
+    const double work = 8.0 * static_cast<double>(table.stored());
+    const RowVector mixed = sum_parts(context, table.stored(), work, table.cols(), [&](Range cells, double* total) {
+      const Range part = table.rows_holding(cells);
+      for (Index x = part.begin; x < part.end; ++x) w.add_row(x, table.p_x[x] * w.dot(x, function.data()), total);
+    });
+    return mixed.transpose() * inverse_root;
   };
 
   // Column 0 is the trivial vector; `projected` is the operator on the others.

@@ -1,6 +1,7 @@
 #include "betastar/starts.hpp"
 
 #include <cmath>
+#include <memory>
 
 #include "betastar/divergence.hpp"
 #include "betastar/state.hpp"
@@ -23,70 +24,83 @@ void add_posteriors(Sweep& sweep, Index count, double least_beta, StartList& sta
       Eigen::Map<RowVector>(block.values.row(x - block.rows.begin), block.width) *= table.p_x[x];
     }
   };
-  Matrix decoders;
-  sweep.run(&indicators, RowVector::Zero(indicators.cols()), 0, weigh, &decoders);
+  const auto decoders = std::make_shared<Matrix>();
+  sweep.run(&indicators, RowVector::Zero(indicators.cols()), 0, weigh, decoders.get());
+  const RowVector relevances =
+      column_divergences(table, *decoders, column_sums(*decoders, sweep.context()), sweep.context());
   for (Index k = 0; k < std::ssize(columns); ++k) {
-    const Vector decoder = decoders.col(k);
     const double cost = table.column_information[columns[k]];
-    const double ratio = cost > 1e-12 ? divergence(decoder, table.p_y) / cost : 0;
-    starts.add(decoder + kBlend * table.p_y, std::max(ratio, least_beta));
+    const double ratio = cost > 1e-12 ? relevances[k] / cost : 0;
+    starts.add([&table, decoders, k]() -> Vector { return decoders->col(k) + kBlend * table.p_y; },
+               std::max(ratio, least_beta));
   }
 }
 
-// The decoder of r proportional to p exp(size * f), for a function g of Y with E[g | x] = correlation * f(x).
-void add_tilt(const Table& table, const Vector& function, double correlation_sq, double size, StartList& starts) {
-  const Vector exponents = function * (size * std::sqrt(correlation_sq));
-  // Past a doubling the decoder grows linearly, as a mixture of rows does, or a rare column would take it all.
-  starts.add(table.p_y * (exponents < 0).select(exponents.min(0.0).exp(), 1 + exponents), correlation_sq);
+// The decoder of r proportional to p exp(f), where f is the mean given x of this mix of the spectrum's functions of Y.
+void add_tilt(const Table& table, const Spectrum& spectrum, const Eigen::VectorXd& mix, double correlation_sq,
+              StartList& starts) {
+  const auto decoder = [&table, &spectrum, mix, correlation_sq]() -> Vector {
+    const Vector exponents = spectrum.functions * (mix * std::sqrt(correlation_sq));
+    // Past a doubling the decoder grows linearly, as a mixture of rows does, or a rare column would take it all.
+    return table.p_y * (exponents.min(0.0).exp() + exponents.max(0.0));
+  };
+  starts.add(decoder, correlation_sq);
 }
 
 }  // namespace
 
-void StartList::add_root(Vector root, double beta) {
-  roots_.push_back(std::move(root));
+void StartList::add(Recipe decoder, double beta) {
+  recipes_.push_back(std::move(decoder));
   betas_.push_back(beta);
 }
 
-void StartList::add_row(Index x, const Vector& background, double blend, double beta) {
-  Vector decoder = blend * background;
-  table_.channel().add_row(x, 1 - blend, decoder.data());
-  add(decoder, beta);
+void StartList::add_root(const Vector& root, double beta) {
+  add([&root]() -> Vector { return root.square(); }, beta);
 }
 
 Starts StartList::take(Range which) const {
-  Starts starts{Matrix(table_.cols(), which.size()),
-                Eigen::Map<const RowVector>(betas_.data() + which.begin, which.size())};
-  for (Index y = 0; y < table_.cols(); ++y) {
-    for (Index k = 0; k < which.size(); ++k) starts.roots(y, k) = roots_[which.begin + k][y];
-  }
+  Starts starts{{}, Eigen::Map<const RowVector>(betas_.data() + which.begin, which.size())};
+  resize_large(starts.roots, which.size(), table_.cols());
+  context_.parallel_for(which.size(), 100.0 * static_cast<double>(starts.roots.size()), [&](Index k, int) {
+    const Vector decoder = recipes_[which.begin + k]();
+    starts.roots.row(k) = (decoder * (1 / decoder.sum())).sqrt().transpose();
+  });
   return starts;
 }
 
-Vector point_mass_ratios(const Table& table) {
-  Vector costs = -table.p_x.log();
+Vector blended_row(const Table& table, Index x, Vector background, double blend) {
+  background *= blend;
+  table.channel().add_row(x, 1 - blend, background.data());
+  return background;
+}
+
+Vector point_mass_ratios(const Table& table, Context& context) {
+  auto ratios = evaluate<Vector>(-table.p_x.log(), context, 40);
   // For a row that holds nearly all the mass, both divergences are lost to rounding.
-  return (costs > 1e-9).select(table.row_information / costs, 0.0);
+  assign(ratios, (ratios > 1e-9).select(table.row_information / ratios, 0.0), context);
+  return ratios;
 }
 
 StartList threshold_starts(Sweep& sweep, const Spectrum& spectrum, Index count, Random& random) {
   const Table& table = sweep.table();
   const double correlation_sq = std::max(spectrum.correlations_sq[0], 1e-300);
   const double least_beta = 1e-3 * correlation_sq;
-  StartList starts(table);
+  StartList starts(table, sweep.context());
 
-  const Vector ratios = point_mass_ratios(table);
-  for (const Index x : largest(ratios, count * 3 / 8)) {
-    starts.add_row(x, table.p_y, kBlend, std::max(ratios[x], least_beta));
+  const Vector ratios = point_mass_ratios(table, sweep.context());
+  for (const Index x : largest(ratios, count * 3 / 8, sweep.context())) {
+    starts.add([&table, x] { return blended_row(table, x, table.p_y, kBlend); }, std::max(ratios[x], least_beta));
   }
   add_posteriors(sweep, count / 4, least_beta, starts);
 
   const Index directions = std::min<Index>(spectrum.functions.cols(), count / 8);
+  const auto along = [&](Index i) { return Eigen::VectorXd::Unit(spectrum.functions.cols(), i); };
   for (const double sign : {1.0, -1.0}) {
     for (Index i = 0; i < directions; ++i) {
       if (spectrum.correlations_sq[i] < least_beta) break;
-      add_tilt(table, spectrum.functions.col(i), spectrum.correlations_sq[i], sign, starts);
+      add_tilt(table, spectrum, sign * along(i), spectrum.correlations_sq[i], starts);
     }
-    add_tilt(table, spectrum.functions.col(0), correlation_sq, kSmallTilt * sign, starts);
+    add_tilt(table, spectrum, kSmallTilt * sign * along(0), correlation_sq, starts);
   }
 
   // Random mixtures of the top correlations reach inside a repeated one; random rows reach what no ranking does.
@@ -94,14 +108,18 @@ StartList threshold_starts(Sweep& sweep, const Spectrum& spectrum, Index count, 
     if (starts.size() % 2 == 0) {
       const Vector mix =
           spectrum.correlations_sq.unaryExpr([&](double size) { return size / correlation_sq * random.symmetric(); });
-      add_tilt(table, spectrum.functions * mix.matrix().normalized(), correlation_sq, 0.3 + 2 * random.uniform(),
-               starts);
+      add_tilt(table, spectrum, (0.3 + 2 * random.uniform()) * mix.matrix().normalized(), correlation_sq, starts);
     } else {
-      Vector decoder = 0.1 * random.uniform() * table.p_y;
-      for (Index rows = 2 + random.below(2); rows > 0; --rows) {
-        table.channel().add_row(random.below(table.rows()), random.uniform(), decoder.data());
-      }
-      starts.add(decoder, correlation_sq);
+      const auto few_rows = [&table, seed = random.bits()] {
+        Random own(seed);
+        Vector decoder = 0.1 * own.uniform() * table.p_y;
+        for (Index rows = 2 + own.below(2); rows > 0; --rows) {
+          const Index x = own.below(table.rows());
+          table.channel().add_row(x, own.uniform(), decoder.data());
+        }
+        return decoder;
+      };
+      starts.add(few_rows, correlation_sq);
     }
   }
   return starts;

@@ -1,34 +1,41 @@
 // Where searches for a witness begin. No one family of starts finds every optimum.
 #pragma once
 
+#include <functional>
+
 #include "betastar/random.hpp"
 #include "betastar/spectrum.hpp"
 #include "betastar/witness.hpp"
 
 namespace betastar {
 
-// Collects decoders, which need not be normalised, as Starts.
+// Collects recipes for decoders, which need not be normalised. They are made only as Starts are taken, a batch at a
+// time and in parallel, so whatever a recipe refers to must outlive the list.
 class StartList {
  public:
-  explicit StartList(const Table& table) : table_(table) {}
+  using Recipe = std::function<Vector()>;
 
-  void add(const Vector& decoder, double beta) { add_root((decoder / decoder.sum()).sqrt(), beta); }
-  void add_root(Vector root, double beta);
-  // Row x of W, with a share `blend` of `background` so that its zeros can grow.
-  void add_row(Index x, const Vector& background, double blend, double beta);
+  StartList(const Table& table, Context& context) : table_(table), context_(context) {}
 
-  Index size() const { return std::ssize(roots_); }
+  void add(Recipe decoder, double beta);
+  void add_root(const Vector& root, double beta);
+
+  Index size() const { return std::ssize(recipes_); }
   Starts take(Range which) const;
   Starts all() const { return take({0, size()}); }
 
  private:
   const Table& table_;
-  std::vector<Vector> roots_;
+  Context& context_;
+  std::vector<Recipe> recipes_;
   std::vector<double> betas_;
 };
 
+// Row x of W, with a share `blend` of `background` so that its zeros can grow.
+Vector blended_row(const Table& table, Index x, Vector background, double blend);
+
 // The ratio of the point mass on each row.
-Vector point_mass_ratios(const Table& table);
+Vector point_mass_ratios(const Table& table, Context& context);
 
 // About `count` starts: the best point masses and posteriors, tilts along the top correlations, and random ones.
 StartList threshold_starts(Sweep& sweep, const Spectrum& spectrum, Index count, Random& random);

@@ -3,70 +3,64 @@
 #include <numeric>
 
 #include "betastar/divergence.hpp"
-#include "betastar/memory.hpp"
 #include "betastar/products.hpp"
-#include "betastar/reduce.hpp"
 
 namespace betastar {
 namespace {
 
-// Sums term(row, column) down each column, a pack at a time.
-template <class Term>
-RowVector sum_down(Index rows, Index width, double cost, Context& context, const Term& term) {
-  return sum_parts(context, rows, cost * static_cast<double>(rows * width), width, [&](Range part, double* total) {
-    for (Index y = part.begin; y < part.end; ++y) {
-      for (Index k = 0; k < width; k += Pack::size) term(y, k).add_to(total + k);
-    }
-  });
-}
-
-Pack inverse_or_zero(const RowVector& sums, Index k) {
-  const Pack sum = Pack::load(&sums[k]);
-  return select(sum > 1e-305, 1.0 / sum, 0.0);
-}
-
-RowVector inverses(const RowVector& sums) {
-  RowVector result(sums.size());
-  for (Index k = 0; k < sums.size(); k += Pack::size) inverse_or_zero(sums, k).store(&result[k]);
-  return result;
-}
+// Zero for an empty column.
+RowVector inverses(const RowVector& sums) { return (sums > 1e-305).select(sums.inverse(), 0.0); }
 
 }  // namespace
 
-RowVector scores_from_mass(const Table& table, const Matrix& mass, const RowVector& scale, Matrix& scores,
-                           Context& context) {
+RowVector scores_from_mass(const Table& table, const Matrix& mass, double scale, Matrix& scores, Context& context) {
   resize_large(scores, table.cols(), mass.cols());
-  return sum_down(table.cols(), mass.cols(), 40, context, [&](Index y, Index k) {
-    const Pack cell = Pack::load(&mass(y, k));
-    select(cell > 0.0, log(cell * (1 / table.p_y[y])) * Pack::load(&scale[k]), kLogZero).store(&scores(y, k));
-    return cell;
-  });
+  const Index width = mass.cols();
+  return sum_parts(context, table.cols(), 40.0 * static_cast<double>(mass.size()), width,
+                   [&](Range part, double* total) {
+                     for (Index y = part.begin; y < part.end; ++y) {
+                       const double* mass_row = &mass(y, 0);
+                       double* score_row = &scores(y, 0);
+                       const Pack inverse = 1 / table.p_y[y];
+                       for (Index k = 0; k < width; k += Pack::size) {
+                         const Pack cell = Pack::load(mass_row + k);
+                         select(cell > 0.0, log(cell * inverse) * scale, kLogZero).store(score_row + k);
+                         cell.add_to(total + k);
+                       }
+                     }
+                   });
 }
 
-void scores_from_roots(const Table& table, Matrix& roots, const RowVector& scale, Matrix& scores, Context& context) {
+template <class Real>
+void scores_from_roots(const Table& table, MatrixOf<Real>& roots, const RowVector& scale, MatrixOf<Real>& scores,
+                       Context& context) {
+  using Pack = PackOf<Real>;
   const Index width = roots.cols();
   resize_large(scores, table.cols(), width);
-  const RowVector norms = sum_down(table.cols(), width, 6, context, [&](Index y, Index k) {
+  const RowVector norms = sum_down<Real>(table.cols(), width, 6, context, [&](Index y, Index k) {
     const Pack root = Pack::load(&roots(y, k));
     return root * root;
   });
-  const RowVector units = inverses(norms).sqrt();
+  const RowVectorOf<Real> units = inverses(norms).sqrt().template cast<Real>();
+  const RowVectorOf<Real> scales = scale.cast<Real>();
   for_parts(context, table.cols(), 40.0 * static_cast<double>(scores.size()), [&, width](Range part) {
     for (Index y = part.begin; y < part.end; ++y) {
-      double* root_row = &roots(y, 0);
-      double* score_row = &scores(y, 0);
+      Real* root_row = &roots(y, 0);
+      Real* score_row = &scores(y, 0);
       const Pack inverse = 1 / table.p_y[y];
       for (Index k = 0; k < width; k += Pack::size) {
         const Pack root = abs(Pack::load(root_row + k)) * Pack::load(&units[k]);
         root.store(root_row + k);
-        (log(max(root * root * inverse, Pack(kDecoderFloor))) * Pack::load(&scale[k])).store(score_row + k);
+        (log(max(root * (root * inverse), kDecoderFloor)) * Pack::load(&scales[k])).store(score_row + k);
       }
     }
   });
 }
 
-void roots_from_mass(const Matrix& mass, const RowVector& sums, Matrix& roots, Context& context) {
-  const RowVector scale = inverses(sums);
+template <class Real>
+void roots_from_mass(const MatrixOf<Real>& mass, const RowVector& sums, MatrixOf<Real>& roots, Context& context) {
+  using Pack = PackOf<Real>;
+  const RowVectorOf<Real> scale = inverses(sums).cast<Real>();
   for_parts(context, mass.rows(), 20.0 * static_cast<double>(mass.size()), [&](Range part) {
     for (Index y = part.begin; y < part.end; ++y) {
       for (Index k = 0; k < mass.cols(); k += Pack::size) {
@@ -76,44 +70,26 @@ void roots_from_mass(const Matrix& mass, const RowVector& sums, Matrix& roots, C
   });
 }
 
-RowVector column_sums(const Matrix& mass, Context& context) {
-  return sum_down(mass.rows(), mass.cols(), 6, context, [&](Index y, Index k) { return Pack::load(&mass(y, k)); });
-}
-
-RowVector column_divergences(const Table& table, const Matrix& mass, const RowVector& sums, Context& context) {
-  const RowVector scale = inverses(sums);
-  return sum_down(mass.rows(), mass.cols(), 60, context, [&](Index y, Index k) {
+template <class Real>
+RowVector column_divergences(const Table& table, const MatrixOf<Real>& mass, const RowVector& sums, Context& context) {
+  using Pack = PackOf<Real>;
+  const RowVectorOf<Real> scale = inverses(sums).cast<Real>();
+  return sum_down<Real>(mass.rows(), mass.cols(), 60, context, [&](Index y, Index k) {
     return divergence_term(Pack::load(&mass(y, k)) * Pack::load(&scale[k]) - table.p_y[y], table.p_y[y]);
   });
 }
 
-Matrix take_columns(const Eigen::Ref<const Matrix>& matrix, const std::vector<Index>& columns) {
-  std::vector<Index> sources = columns;
-  if (!sources.empty()) sources.resize(padded(std::ssize(columns)), columns[0]);
-  Matrix result(matrix.rows(), std::ssize(sources));
-  for (Index row = 0; row < matrix.rows(); ++row) {
-    for (Index k = 0; k < result.cols(); ++k) result(row, k) = matrix(row, sources[k]);
-  }
+Matrix join_columns(const Eigen::Ref<const Matrix>& left, const Eigen::Ref<const Matrix>& right, Context& context) {
+  Matrix result;
+  resize_large(result, left.rows(), left.cols() + right.cols());
+  assign(result.leftCols(left.cols()), left, context);
+  assign(result.rightCols(right.cols()), right, context);
   return result;
 }
 
-Matrix join_columns(const Eigen::Ref<const Matrix>& left, const Eigen::Ref<const Matrix>& right) {
-  if (left.cols() == 0) return right;
-  if (right.cols() == 0) return left;
-  Matrix result(left.rows(), left.cols() + right.cols());
-  result.leftCols(left.cols()) = left;
-  result.rightCols(right.cols()) = right;
-  return result;
-}
-
-Matrix pad_columns(const Eigen::Ref<const Matrix>& matrix) {
-  Matrix result(matrix.rows(), padded(matrix.cols()));
-  result.leftCols(matrix.cols()) = matrix;
-  result.rightCols(result.cols() - matrix.cols()).setZero();
-  return result;
-}
-
-Neighbours nearest_columns(const Matrix& roots, const Matrix& others, Index count, Index rows, Context& context) {
+template <class Real>
+Neighbours nearest_columns(const MatrixOf<Real>& roots, const MatrixOf<Real>& others, Index count, Index rows,
+                           Context& context) {
   // Candidates run down the products, so that each column's search is one lane.
   Matrix products = column_products(others, roots, rows, context);
   const Index width = roots.cols();
@@ -147,5 +123,29 @@ std::vector<Index> largest(const Eigen::Ref<const Vector>& values, Index count) 
   order.resize(count);
   return order;
 }
+
+std::vector<Index> largest(const Vector& values, Index count, Context& context) {
+  const double work = 20.0 * static_cast<double>(values.size());
+  const Index parts = part_count(values.size() / std::max<Index>(64 * count, 1), work, 1e5);
+  if (parts == 1) return largest(values, count);
+  std::vector<Index> finalists(parts * count);
+  context.parallel_for(parts, work, [&](Index part, int) {
+    const Range own = share(values.size(), parts, part);
+    const std::vector<Index> best = largest(values.segment(own.begin, own.size()), count);
+    for (Index i = 0; i < count; ++i) finalists[part * count + i] = own.begin + best[i];
+  });
+  std::vector<Index> winners = largest(Vector(values(finalists)), count);
+  for (Index& winner : winners) winner = finalists[winner];
+  return winners;
+}
+
+template void scores_from_roots(const Table&, MatrixOf<float>&, const RowVector&, MatrixOf<float>&, Context&);
+template void scores_from_roots(const Table&, Matrix&, const RowVector&, Matrix&, Context&);
+template void roots_from_mass(const MatrixOf<float>&, const RowVector&, MatrixOf<float>&, Context&);
+template void roots_from_mass(const Matrix&, const RowVector&, Matrix&, Context&);
+template RowVector column_divergences(const Table&, const MatrixOf<float>&, const RowVector&, Context&);
+template RowVector column_divergences(const Table&, const Matrix&, const RowVector&, Context&);
+template Neighbours nearest_columns(const MatrixOf<float>&, const MatrixOf<float>&, Index, Index, Context&);
+template Neighbours nearest_columns(const Matrix&, const Matrix&, Index, Index, Context&);
 
 }  // namespace betastar

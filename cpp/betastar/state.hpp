@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "betastar/reduce.hpp"
 #include "betastar/simd.hpp"
 #include "betastar/table.hpp"
 
@@ -13,27 +14,75 @@ inline constexpr double kLogZero = -1e307;
 // Searches keep q(y|z)/p(y) above this. It costs the objective nothing, and an exact zero could never grow back.
 inline constexpr double kDecoderFloor = 1e-30;
 
-// scores = scale * log(mass / p_y), column by column. Returns the column sums of `mass`.
-RowVector scores_from_mass(const Table& table, const Matrix& mass, const RowVector& scale, Matrix& scores,
-                           Context& context);
+// Sums term(row, column), a pack, down each column.
+template <class Real, class Term>
+RowVector sum_down(Index rows, Index width, double cost, Context& context, const Term& term) {
+  constexpr Index kRowsAtOnce = 8;
+  return sum_parts(context, rows, cost * static_cast<double>(rows * width), width, [&](Range part, double* total) {
+    for (Index first = part.begin; first < part.end; first += kRowsAtOnce) {
+      const Index last = std::min(first + kRowsAtOnce, part.end);
+      for (Index k = 0; k < width; k += PackOf<Real>::size) {
+        PackOf<Real> sum = 0.0;
+        for (Index y = first; y < last; ++y) sum = sum + term(y, k);
+        sum.add_to(total + k);
+      }
+    }
+  });
+}
 
-// The same for mass = roots^2 with the floor, after making the first |Y| rows non-negative and of unit length.
-void scores_from_roots(const Table& table, Matrix& roots, const RowVector& scale, Matrix& scores, Context& context);
+// scores = scale * log(mass / p_y). Returns the column sums of `mass`.
+RowVector scores_from_mass(const Table& table, const Matrix& mass, double scale, Matrix& scores, Context& context);
+
+// The same for mass = roots^2 with the floor and a scale for each column, after making the first |Y| rows non-negative
+// and of unit length.
+template <class Real>
+void scores_from_roots(const Table& table, MatrixOf<Real>& roots, const RowVector& scale, MatrixOf<Real>& scores,
+                       Context& context);
 
 // Writes the square root of each normalised column into the first |Y| rows of `roots`.
-void roots_from_mass(const Matrix& mass, const RowVector& sums, Matrix& roots, Context& context);
+template <class Real>
+void roots_from_mass(const MatrixOf<Real>& mass, const RowVector& sums, MatrixOf<Real>& roots, Context& context);
 
-RowVector column_sums(const Matrix& mass, Context& context);
+template <class Real>
+RowVector column_sums(const MatrixOf<Real>& mass, Context& context) {
+  return sum_down<Real>(mass.rows(), mass.cols(), 6, context,
+                        [&](Index y, Index k) { return PackOf<Real>::load(&mass(y, k)); });
+}
 
 // D(column / its sum || p_y) for each column.
-RowVector column_divergences(const Table& table, const Matrix& mass, const RowVector& sums, Context& context);
+template <class Real>
+RowVector column_divergences(const Table& table, const MatrixOf<Real>& mass, const RowVector& sums, Context& context);
 
-// The chosen columns, padded with copies of the first.
-Matrix take_columns(const Eigen::Ref<const Matrix>& matrix, const std::vector<Index>& columns);
+// A list of columns, padded with copies of the first.
+template <class Real>
+std::vector<Index> padded(std::vector<Index> columns) {
+  columns.resize(padded<Real>(std::ssize(columns)), columns[0]);
+  return columns;
+}
 
-// Two matrices side by side, and a matrix padded with zero columns.
-Matrix join_columns(const Eigen::Ref<const Matrix>& left, const Eigen::Ref<const Matrix>& right);
-Matrix pad_columns(const Eigen::Ref<const Matrix>& matrix);
+// The listed columns.
+template <class Array>
+Array take_columns(const Array& matrix, const std::vector<Index>& columns, Context& context) {
+  const Eigen::Map<const Eigen::Array<Index, Eigen::Dynamic, 1>> list(columns.data(), std::ssize(columns));
+  return evaluate<Array>(matrix(Eigen::placeholders::all, list), context, 20);
+}
+
+// Two matrices side by side.
+Matrix join_columns(const Eigen::Ref<const Matrix>& left, const Eigen::Ref<const Matrix>& right, Context& context);
+
+// A matrix padded with zero columns, and with `extra_rows` of zeros below.
+template <class Real = double, class Source>
+MatrixOf<Real> pad_columns(const Source& matrix, Context& context, Index extra_rows = 0) {
+  MatrixOf<Real> result;
+  resize_large(result, matrix.rows() + extra_rows, padded<Real>(matrix.cols()));
+  for_parts(context, matrix.rows(), 10.0 * static_cast<double>(result.size()), [&](Range part) {
+    auto rows = result.middleRows(part.begin, part.size());
+    rows.leftCols(matrix.cols()) = matrix.middleRows(part.begin, part.size()).template cast<Real>();
+    rows.rightCols(result.cols() - matrix.cols()).setZero();
+  });
+  result.bottomRows(extra_rows).setZero();
+  return result;
+}
 
 // For each column of `roots`, the nearest of the first `count` columns of `others`, and the squared distance
 // to it. They have unit length, unless the two matrices are one; then a column is not its own neighbour.
@@ -41,9 +90,13 @@ struct Neighbours {
   std::vector<Index> index;
   Vector distance;
 };
-Neighbours nearest_columns(const Matrix& roots, const Matrix& others, Index count, Index rows, Context& context);
+template <class Real>
+Neighbours nearest_columns(const MatrixOf<Real>& roots, const MatrixOf<Real>& others, Index count, Index rows,
+                           Context& context);
 
 // The indices of the `count` largest values, largest first.
 std::vector<Index> largest(const Eigen::Ref<const Vector>& values, Index count);
+// The same, with the values shared out.
+std::vector<Index> largest(const Vector& values, Index count, Context& context);
 
 }  // namespace betastar

@@ -1,6 +1,7 @@
 #include "betastar/sweep.hpp"
 
-#include "betastar/memory.hpp"
+#include <cmath>
+
 #include "betastar/reduce.hpp"
 #include "betastar/simd.hpp"
 
@@ -10,7 +11,7 @@ namespace {
 // A private copy of the mass pays for itself once a part holds this many cells for each column.
 constexpr double kCellsPerColumnInPart = 48;
 constexpr Index kLargestPrivateMass = Index{1} << 15;
-constexpr Index kSharedDoubles = Index{1} << 20;
+constexpr Index kSharedBytes = Index{1} << 23;
 
 // Like `share`, but cut where the products' tiles end.
 Range share_in_tiles(Index rows, Index parts, Index part) {
@@ -19,27 +20,38 @@ Range share_in_tiles(Index rows, Index parts, Index part) {
   return {std::min(kTileRows * tiles.begin, rows), std::min(kTileRows * tiles.end, rows)};
 }
 
-void reserve(Vector& buffer, Index size) {
+template <class Buffer>
+void reserve(Buffer& buffer, Index size) {
   if (buffer.size() < size) resize_large(buffer, size);
 }
 
 }  // namespace
 
-double Sweep::cost(const Table& table) {
+double sweep_cost(const Table& table) {
   const double per_cell = table.sparse() ? 6 : 2;
   return per_cell * static_cast<double>(table.stored()) + 32.0 * static_cast<double>(table.rows()) +
          128.0 * static_cast<double>(table.cols());
 }
 
-void Sweep::run(const Matrix* scores, const RowVector& bias, Index sum_count, Step step, Matrix* mass) {
+double single_precision_noise(const Table& table, double beta) {
+  if (table.smallest_marginal < 1e-15 || sweep_cost(table) < 3e4) return kInfinity;
+  // Logits grow as the information over beta. A sparse column is one long sum; a dense one is summed in blocks.
+  const double terms = static_cast<double>(table.longest_column) / (table.sparse() ? 1 : kMostBlockRows);
+  return 2e-7 * (1 + table.mutual_information) / beta + 3e-8 * std::sqrt(terms) + 2e-10 * terms;
+}
+
+template <class Real>
+void SweepOf<Real>::run(const MatrixOf<Real>* scores, const RowVector& bias, Index sum_count, Step step,
+                        MatrixOf<Real>* mass) {
   scores_ = scores;
-  bias_ = bias.data();
+  bias_ = bias.cast<Real>();
   step_ = &step;
   width_ = bias.size();
-  stride_ = width_ % 128 == 0 ? width_ + 8 : width_;  // a power of two would crowd a few cache sets
+  stride_ =
+      width_ % 128 == 0 ? width_ + 64 / Index{sizeof(Real)} : width_;  // a power of two would crowd a few cache sets
   block_rows_ = width_ * table_.cols() <= 2048 && width_ > 32 ? kMostBlockRows / 2 : kMostBlockRows;
   sum_count_ = sum_count;
-  const double work = cost(table_) * static_cast<double>(width_);
+  const double work = sweep_cost(table_) * static_cast<double>(width_);
 
   // The schedule depends on the shape alone, never on the threads, so that the bits do not either.
   const Index mass_size = table_.cols() * width_;
@@ -58,28 +70,31 @@ void Sweep::run(const Matrix* scores, const RowVector& bias, Index sum_count, St
   }
 }
 
-void Sweep::weigh(Range rows, Rows values, Index part) {
-  if (scores_ != nullptr) gather(table_.channel(), rows, {scores_->data(), width_}, bias_, values, width_);
+template <class Real>
+void SweepOf<Real>::weigh(Range rows, Strided<Real> values, Index part) {
+  if (scores_ != nullptr) gather<Real>(table_.channel(), rows, {scores_->data(), width_}, bias_.data(), values, width_);
   double* tally = &tallies_(part, 0);
   (*step_)({rows, values, width_, tally, tally + sum_count_});
 }
 
 // For a tall table: each part of the rows adds into its own copy of the mass while the block is in cache.
-void Sweep::run_fused(Index parts, Matrix* mass) {
+template <class Real>
+void SweepOf<Real>::run_fused(Index parts, MatrixOf<Real>* mass) {
   const Index mass_size = mass != nullptr ? mass->size() : 0;
   reserve(shared_, (parts - 1) * mass_size);
   const auto mass_of = [&](Index part) { return part == 0 ? mass->data() : shared_.data() + (part - 1) * mass_size; };
   clear_tallies(parts);
-  context_.parallel_for(parts, cost(table_) * static_cast<double>(width_), [&](Index part, int worker) {
+  context_.parallel_for(parts, sweep_cost(table_) * static_cast<double>(width_), [&](Index part, int worker) {
     reserve(scratch_[worker], block_rows_ * stride_);
-    const Rows values{scratch_[worker].data(), stride_};
-    if (mass != nullptr) std::fill_n(mass_of(part), mass_size, 0.0);
+    const Strided<Real> values{scratch_[worker].data(), stride_};
+    if (mass != nullptr) std::fill_n(mass_of(part), mass_size, Real{0});
     const Range own = share(table_.rows(), parts, part);
     for (Index first = own.begin; first < own.end; first += block_rows_) {
       const Range rows{first, std::min(first + block_rows_, own.end)};
       weigh(rows, values, part);
       if (mass == nullptr) continue;
-      scatter(table_.channel(), rows, {0, table_.cols()}, {values.data, stride_}, {mass_of(part), width_}, width_);
+      scatter<Real>(table_.channel(), rows, {0, table_.cols()}, {values.data, stride_}, {mass_of(part), width_},
+                    width_);
     }
   });
   total_tallies(parts);
@@ -87,17 +102,18 @@ void Sweep::run_fused(Index parts, Matrix* mass) {
   for_parts(context_, table_.cols(), 4.0 * static_cast<double>(parts * mass_size), [&](Range cols) {
     for (Index part = 1; part < parts; ++part) {
       mass->middleRows(cols.begin, cols.size()) +=
-          Eigen::Map<const Matrix>(mass_of(part) + cols.begin * width_, cols.size(), width_);
+          Eigen::Map<const MatrixOf<Real>>(mass_of(part) + cols.begin * width_, cols.size(), width_);
     }
   });
 }
 
 // For a wide table, where copies of the mass would cost too much: threads share out a run of rows to weigh, and then
 // the columns to add them into.
-void Sweep::run_by_columns(Matrix& mass) {
-  const Index runs = ceil_div(table_.rows() * stride_, kSharedDoubles);
+template <class Real>
+void SweepOf<Real>::run_by_columns(MatrixOf<Real>& mass) {
+  const Index runs = ceil_div(table_.rows() * stride_ * Index{sizeof(Real)}, kSharedBytes);
   const Index longest = ceil_div(table_.rows(), runs);
-  const double work = cost(table_) * static_cast<double>(width_) / static_cast<double>(2 * runs);
+  const double work = sweep_cost(table_) * static_cast<double>(width_) / static_cast<double>(2 * runs);
   const Index row_parts = part_count(ceil_div(longest, 48), work, 1e5);
   // A sparse row is searched once for each part of the columns, so those parts are few.
   const Index column_parts =
@@ -120,24 +136,29 @@ void Sweep::run_by_columns(Matrix& mass) {
     context_.parallel_for(column_parts, work, [&](Index part, int) {
       const Range cols{column_edge(part), column_edge(part + 1)};
 
-      scatter(table_.channel(), run, cols, {shared_.data(), stride_}, {mass.data(), width_}, width_, index == 0);
+      scatter<Real>(table_.channel(), run, cols, {shared_.data(), stride_}, {mass.data(), width_}, width_, index == 0);
     });
   }
   total_tallies(row_parts);
 }
 
-void Sweep::clear_tallies(Index parts) {
+template <class Real>
+void SweepOf<Real>::clear_tallies(Index parts) {
   const Index size = ceil_div(sum_count_ + width_, 8) * 8;
   if (tallies_.rows() < parts || tallies_.cols() < size) tallies_.resize(std::max(parts, tallies_.rows()), size);
   tallies_.topLeftCorner(parts, sum_count_).setZero();
   tallies_.block(0, sum_count_, parts, width_).setConstant(-kInfinity);
 }
 
-void Sweep::total_tallies(Index parts) {
+template <class Real>
+void SweepOf<Real>::total_tallies(Index parts) {
   for (Index part = 1; part < parts; ++part) {
     tallies_.row(0).head(sum_count_) += tallies_.row(part).head(sum_count_);
     tallies_.row(0).segment(sum_count_, width_) = maxima().max(tallies_.row(part).segment(sum_count_, width_));
   }
 }
+
+template class SweepOf<float>;
+template class SweepOf<double>;
 
 }  // namespace betastar

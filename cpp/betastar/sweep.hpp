@@ -8,56 +8,67 @@
 namespace betastar {
 
 // Some rows of an |X|-by-width matrix that never exists whole.
-struct Block {
+template <class Real>
+struct BlockOf {
   Range rows;
-  Rows values;  // row 0 is the table's row rows.begin
+  Strided<Real> values;  // row 0 is the table's row rows.begin
   Index width;
   double* sums;    // for the step to add into
   double* maxima;  // one for each column, for the step to raise
 };
 
+using Block = BlockOf<double>;
+
 inline constexpr Index kMostBlockRows = 96;
 
-class Sweep {
- public:
-  using Step = FunctionRef<void(const Block&)>;
+// Roughly the multiply-adds that a sweep spends on each column, the work on the state included.
+double sweep_cost(const Table& table);
 
-  Sweep(const Table& table, Context& context) : table_(table), context_(context), scratch_(context.threads()) {}
+// About the relative error in the weights and masses of a single-precision sweep. It is infinite for a table on which
+// such a sweep would underflow, or save nothing.
+double single_precision_noise(const Table& table, double beta);
+// Above this, single precision is not used at all.
+inline constexpr double kMostNoise = 5e-4;
+
+template <class Real>
+class SweepOf {
+ public:
+  using Step = FunctionRef<void(const BlockOf<Real>&)>;
+
+  SweepOf(const Table& table, Context& context) : table_(table), context_(context), scratch_(context.threads()) {}
 
   const Table& table() const { return table_; }
   Context& context() const { return context_; }
 
   // Fills each block with bias + W * scores, lets `step` turn it into weights E, and sets *mass = W' * E. With no
   // `scores` the step fills the block itself; with no `mass` the second product is skipped.
-  void run(const Matrix* scores, const RowVector& bias, Index sum_count, Step step, Matrix* mass);
+  void run(const MatrixOf<Real>* scores, const RowVector& bias, Index sum_count, Step step, MatrixOf<Real>* mass);
 
   // The totals over all blocks of the last run.
   auto sums() const { return tallies_.row(0).head(sum_count_); }
   auto maxima() const { return tallies_.row(0).segment(sum_count_, width_); }
 
-  // Roughly the multiply-adds that a sweep spends on each column, the work on the state included.
-  static double cost(const Table& table);
-
  private:
-  void run_fused(Index parts, Matrix* mass);
-  void run_by_columns(Matrix& mass);
-  void weigh(Range rows, Rows values, Index part);
+  void run_fused(Index parts, MatrixOf<Real>* mass);
+  void run_by_columns(MatrixOf<Real>& mass);
+  void weigh(Range rows, Strided<Real> values, Index part);
   void clear_tallies(Index parts);
   void total_tallies(Index parts);
 
   const Table& table_;
   Context& context_;
-  std::vector<Vector> scratch_;  // one block for each worker
-  Vector shared_;                // each part's mass, or a long run of blocks
+  std::vector<RowVectorOf<Real>> scratch_;  // one block for each worker
+  RowVectorOf<Real> shared_;                // each part's mass, or a long run of blocks
   Matrix tallies_;
 
-  const Matrix* scores_ = nullptr;
-  const double* bias_ = nullptr;
+  const MatrixOf<Real>* scores_ = nullptr;
+  RowVectorOf<Real> bias_;
   const Step* step_ = nullptr;
   Index width_ = 0;
   Index stride_ = 0;
   Index block_rows_ = 0;
   Index sum_count_ = 0;
 };
+using Sweep = SweepOf<double>;
 
 }  // namespace betastar

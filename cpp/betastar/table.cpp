@@ -6,6 +6,38 @@
 #include "betastar/reduce.hpp"
 
 namespace betastar {
+namespace {
+
+constexpr Index kLargestRoundedCopy = Index{1} << 23;  // cells
+
+// Returns D(W_x || p_y), and adds each cell's p(x, y) log(W / p_y) to its column's total. `priors` starts as p_y padded
+// with ones, and `terms` is as long.
+double measure_row(const Table& table, Index x, Vector& priors, Vector& terms, double* totals) {
+  const auto cells = table.channel().cells(x);
+  const Index count = cells.size();
+  const std::int32_t* places = table.sparse() ? &table.columns[table.starts[x]] : nullptr;
+  double absent = 0;  // an absent cell's term is p(y)
+  if (table.sparse()) {
+    for (Index i = 0; i < padded(count); ++i) priors[i] = i < count ? table.p_y[places[i]] : 1;
+    if (count < table.cols()) absent = std::max(1 - priors.head(count).sum(), 0.0);
+  }
+  Pack information = 0.0;
+  for (Index i = 0; i < count; i += Pack::size) {
+    const Pack prior = Pack::load(&priors[i]);
+    const Pack change = Pack::load(cells.data() + i, count - i, 1) - prior;
+    const Pack term = divergence_term(change, prior);
+    information = information + term;
+    ((term + change) * table.p_x[x]).store(&terms[i]);
+  }
+  if (table.sparse()) {
+    for (Index i = 0; i < count; ++i) totals[places[i]] += terms[i];
+  } else {
+    for (Index i = 0; i < count; ++i) totals[i] += terms[i];
+  }
+  return information.sum() + absent;
+}
+
+}  // namespace
 
 double MatrixView::dot(Index row, const double* vector) const {
   if (!sparse()) return (cells(row) * Eigen::Map<const Vector>(vector, cols)).sum();
@@ -80,41 +112,32 @@ void Table::derive(Index rows, Index cols, Context& context) {
   }
   p_y.resize(cols);
   p_y = mix_rows(p_x, context);
+  smallest_marginal = std::min(p_x.minCoeff(), p_y.minCoeff());
+  if (!sparse() && stored() <= kLargestRoundedCopy) rounded = values.cast<float>();
 
   cells_before.assign(cols + 1, sparse() ? 0 : rows);
   cells_before[0] = 0;
-  for (const std::int32_t col : columns) ++cells_before[col + 1];
+  if (sparse()) {
+    const RowVector counts = sum_parts(context, stored(), 4.0 * stored(), cols, [&](Range cells, double* total) {
+      for (Index cell = cells.begin; cell < cells.end; ++cell) ++total[columns[cell]];
+    });
+    std::copy(counts.begin(), counts.end(), cells_before.begin() + 1);
+  }
+  longest_column = *std::max_element(cells_before.begin(), cells_before.end());
   std::partial_sum(cells_before.begin(), cells_before.end(), cells_before.begin());
 
-  // Each stored cell's term counts towards its row's divergence and its column's. An absent cell's term is p(y).
-  const MatrixView w = channel();
   row_information.resize(rows);
-  const RowVector by_column = sum_parts(context, rows, 40.0 * stored(), cols, [&](Range part, double* total) {
-    for (Index x = part.begin; x < part.end; ++x) {
-      const auto cells = w.cells(x);
-      const std::int32_t* places = sparse() ? w.columns + starts[x] : nullptr;
-      Pack information = 0.0;
-      double absent = 1;
-      for (Index first = 0; first < cells.size(); first += Pack::size) {
-        const Index count = std::min(Pack::size, cells.size() - first);
-        const auto column = [&](Index lane) { return places ? Index{places[first + lane]} : first + lane; };
-        std::array<double, Pack::size> lanes;
-        for (Index lane = 0; lane < Pack::size; ++lane) lanes[lane] = lane < count ? p_y[column(lane)] : 1;
-        const Pack prior = Pack::load(lanes.data());
-        const Pack value = Pack::load(cells.data() + first, count, 1);
-        for (Index lane = 0; lane < count; ++lane) absent -= lanes[lane];
-        const Pack term = divergence_term(value - prior, prior);
-        information = information + term;
-        ((term + (value - prior)) * p_x[x]).store(lanes.data());
-        for (Index lane = 0; lane < count; ++lane) total[column(lane)] += lanes[lane];
-      }
-      row_information[x] = information.sum() + (cells.size() < cols ? std::max(absent, 0.0) : 0);
-    }
-  });
+  const RowVector by_column =
+      sum_parts(context, rows, (sparse() ? 16.0 : 40.0) * stored(), cols, [&](Range part, double* total) {
+        Vector priors(padded(cols));
+        Vector terms(priors.size());
+        priors << p_y, Vector::Ones(priors.size() - cols);
+        for (Index x = part.begin; x < part.end; ++x) row_information[x] = measure_row(*this, x, priors, terms, total);
+      });
   column_information = (by_column.transpose() / p_y).max(0.0);
   if (rows == 1) row_information.setZero();
-  entropy = rows == 1 ? 0 : -(p_x * p_x.log()).sum();
-  mutual_information = (p_x * row_information).sum();
+  entropy = rows == 1 ? 0 : -sum(p_x * p_x.log(), context, 40);
+  mutual_information = sum(p_x * row_information, context);
 }
 
 std::vector<std::int32_t> components(const Table& table) {

@@ -19,6 +19,7 @@ struct MatrixView {
   const std::int32_t* columns = nullptr;
   Index row_stride = 0;
   Index col_stride = 1;
+  const float* rounded = nullptr;  // the same values in single precision, if a copy is kept
 
   bool sparse() const { return starts != nullptr; }
   Index stored() const { return sparse() ? starts[rows] : rows * cols; }
@@ -52,7 +53,7 @@ struct MatrixView {
 struct Table {
   Vector values;                        // W, row by row
   std::vector<std::int64_t> starts;     // empty if W is dense
-  std::vector<std::int32_t> columns;    // empty if W is dense
+  Eigen::ArrayXi columns;               // empty if W is dense
   std::vector<std::int32_t> row_class;  // for each of the caller's rows, its row of W, or -1 if it is empty
   Vector row_mass;                      // for each of the caller's rows, its probability
 
@@ -61,6 +62,9 @@ struct Table {
   Vector row_information;                  // D(W_x || p_y)
   Vector column_information;               // D(p(x|y) || p_x)
   std::vector<std::int64_t> cells_before;  // for each column and the end, the stored cells to its left
+  Eigen::ArrayXf rounded;                  // W in single precision, if it is dense and small
+  Index longest_column = 0;                // in stored cells
+  double smallest_marginal = 0;            // of p_x and p_y
   double mutual_information = 0;
   double entropy = 0;  // H(S)
 
@@ -69,7 +73,8 @@ struct Table {
   Index stored() const { return values.size(); }
   bool sparse() const { return !starts.empty(); }
   MatrixView channel() const {
-    return {rows(), cols(), values.data(), sparse() ? starts.data() : nullptr, columns.data(), cols(), 1};
+    return {rows(), cols(), values.data(), sparse() ? starts.data() : nullptr, columns.data(),
+            cols(), 1,      rounded.data()};
   }
 
   // W times a vector over the columns, and a vector over the rows times W.

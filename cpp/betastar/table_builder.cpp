@@ -230,7 +230,7 @@ class Builder {
     const double density = static_cast<double>(starts[rows]) / static_cast<double>(rows * cols);
     const bool sparse = density < (weights_.sparse() ? 1 : kSparseBelowDensity);
     resize_large(table.values, sparse ? starts[rows] : rows * cols);
-    if (sparse) table.columns.resize(starts[rows]);
+    if (sparse) resize_large(table.columns, starts[rows]);
     for_parts(context_, rows, work(), [&](Range part) {
       for (Index x = part.begin; x < part.end; ++x) {
         double* target = table.values.data() + (sparse ? starts[x] : x * cols);
@@ -271,7 +271,7 @@ Table restore_table(const MatrixView& channel, std::span<const std::int32_t> row
   table.values = Eigen::Map<const Vector>(channel.values, channel.stored());
   if (channel.sparse()) {
     table.starts.assign(channel.starts, channel.starts + channel.rows + 1);
-    table.columns.assign(channel.columns, channel.columns + channel.stored());
+    table.columns = Eigen::Map<const Eigen::ArrayXi>(channel.columns, channel.stored());
   }
   table.row_class.assign(row_class.begin(), row_class.end());
   table.row_mass = Eigen::Map<const Vector>(row_mass, std::ssize(row_class));
@@ -285,8 +285,7 @@ Table restore_table(const MatrixView& channel, std::span<const std::int32_t> row
     require(used || (row_class[row] == -1 && row_mass[row] == 0), "a row's class does not fit its mass");
   }
   table.derive(channel.rows, channel.cols, context);
-  require(std::min(table.p_x.minCoeff(), table.p_y.minCoeff()) >= kSmallestMarginal,
-          "the channel has an unused row or column");
+  require(table.smallest_marginal >= kSmallestMarginal, "the channel has an unused row or column");
   return table;
 }
 

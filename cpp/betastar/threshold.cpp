@@ -11,7 +11,7 @@
 namespace betastar {
 namespace {
 
-// A costlier table gets fewer starts, and less patience with those that lag. In units of Sweep::cost.
+// A costlier table gets fewer starts, and less patience with those that lag. In units of sweep_cost.
 constexpr double kWorkForStarts = 2e7;
 constexpr double kWorkForPatience = 3e7;
 constexpr Index kCorrelations = 8;
@@ -85,7 +85,7 @@ class Search {
   Index start_count() const {
     if (options_.starts > 0) return std::max<Index>(options_.starts, 8);
     const Table& table = sweep_.table();
-    const double affordable = kWorkForStarts / Sweep::cost(table);
+    const double affordable = kWorkForStarts / sweep_cost(table);
     // With a binary side, the proof finds whatever the search misses.
     const bool binary = options_.prove && std::min(table.rows(), table.cols()) == 2;
     const double useful = binary ? 8 : 3.0 * static_cast<double>(table.rows() + table.cols());
@@ -98,7 +98,7 @@ class Search {
   Starts fresh(Index batch) const { return starts_.take(share(starts_.size(), batches(), batch)); }
 
   Climb plan_to_beat(double ratio) const {
-    const double horizon = std::clamp(kWorkForPatience / Sweep::cost(sweep_.table()), 20.0, 1e5);
+    const double horizon = std::clamp(kWorkForPatience / sweep_cost(sweep_.table()), 20.0, 1e5);
     return {.goal = Climb::Goal::kRatio,
             .tolerance = (horizon > 100 ? 0.01 : 0.3) * options_.tolerance *
                          std::min(correlation_sq_, std::max(10 * (1 - correlation_sq_), 1e-3)),
@@ -136,7 +136,7 @@ class Search {
     if (best_held() > 0) return best_held();
     Climb plan = plan_to_beat(lower());
     plan.stop_above = beta;
-    StartList held(sweep_.table());
+    StartList held(sweep_.table(), sweep_.context());
     for (const Peak& peak : peaks_) held.add_root(peak.root, peak.ratio());
     hold(climb(sweep_, held.all(), plan));
     // A "no" needs the fresh starts too, unless they were just followed against a beta that is all but the same.
@@ -176,7 +176,6 @@ Threshold find_threshold(const Table& table, const ThresholdOptions& options, Co
   const Spectrum spectrum = top_correlations(table, kCorrelations, context);
   result.value = result.correlation_sq = spectrum.correlations_sq[0];
   const auto consider = [&](const Vector& witness) {
-    if (divergence(witness, table.p_x) < 1e-14) return;
     const double ratio = std::min(witness_ratio(table, witness, context), 1.0);
     if (ratio <= result.value) return;
     result.value = ratio;
@@ -195,7 +194,7 @@ Threshold find_threshold(const Table& table, const ThresholdOptions& options, Co
     consider(witness_of(table, result.peaks[0].root, result.peaks[0].ratio(), context));
   }
   Index sharpest = 0;
-  if (point_mass_ratios(table).maxCoeff(&sharpest) > result.value)
+  if (point_mass_ratios(table, context).maxCoeff(&sharpest) > result.value)
     consider(Eigen::VectorXd::Unit(table.rows(), sharpest));
   result.converged &= !context.out_of_time();
 

@@ -13,8 +13,16 @@ namespace betastar {
 
 using Index = Eigen::Index;
 using Vector = Eigen::ArrayXd;
-using RowVector = Eigen::Array<double, 1, Eigen::Dynamic>;
-using Matrix = Eigen::Array<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+template <class Real>
+using RowVectorOf = Eigen::Array<Real, 1, Eigen::Dynamic>;
+template <class Real>
+using MatrixOf = Eigen::Array<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+using RowVector = RowVectorOf<double>;
+using Matrix = MatrixOf<double>;
+
+// Searches run in single precision as far as that reaches, on the same code.
+template <class Real>
+inline constexpr bool kSingle = std::is_same_v<Real, float>;
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 

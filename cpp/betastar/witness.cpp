@@ -5,8 +5,6 @@
 
 #include "betastar/accelerator.hpp"
 #include "betastar/divergence.hpp"
-#include "betastar/memory.hpp"
-#include "betastar/reduce.hpp"
 #include "betastar/state.hpp"
 
 namespace betastar {
@@ -24,9 +22,15 @@ constexpr double kNearKnown = 0.3;
 using Goal = Climb::Goal;
 
 // Exponents are capped so that squares stay finite; a column that reaches the cap is shifted and swept again.
-constexpr double kExponentCap = 300;
+template <class Real>
+constexpr double kExponentCap = kSingle<Real> ? 40 : 300;
+template <class Real>
+constexpr double kLeastPeak = kSingle<Real> ? -10 : -300;
 // Nearer to p_x than this, rounding would decide the ratio.
 constexpr double kTrivialCost = 1e-12;
+constexpr double kFaintCost = 5e-3;  // the same in single precision, where a peak just beside p_x would be lost
+// A column that goes on in double precision has lost its momentum, and gets this many steps to regain it.
+constexpr Index kStepsToResume = 4;
 constexpr Index kRecentSteps = 3;
 
 // Sums over the rows, with s the exponent and e = exp(s), one of each for each column.
@@ -36,31 +40,42 @@ enum Sum : Index {
   kSumCount
 };
 
-template <bool ForPrice>
-void tilt(const Block& block, const double* p_x, const double* log_norm) {
+template <bool ForPrice, class Real>
+void tilt(const BlockOf<Real>& block, const double* p_x, const double* log_norm) {
+  using Pack = PackOf<Real>;
+  const Index rows = block.rows.size();
+  std::array<Real, kMostBlockRows> masses;
+  [[maybe_unused]] std::array<Real, kMostBlockRows> norms;
+  std::copy_n(p_x + block.rows.begin, rows, masses.data());
+  if constexpr (ForPrice) std::copy_n(log_norm + block.rows.begin, rows, norms.data());
   for (Index k = 0; k < block.width; k += Pack::size) {
     Pack peak = Pack::load(block.maxima + k);
     Pack moment = 0.0;
     Pack surplus = 0.0;
-    for (Index x = block.rows.begin; x < block.rows.end; ++x) {
-      double* cell = block.values.row(x - block.rows.begin) + k;
+    for (Index i = 0; i < rows; ++i) {
+      Real* cell = block.values.row(i) + k;
       Pack s = Pack::load(cell);
-      if constexpr (ForPrice) s = s - log_norm[x];
+      if constexpr (ForPrice) s = s - norms[i];
       peak = max(peak, s);
-      s = min(s, Pack(kExponentCap));
+      s = min(s, kExponentCap<Real>);
       const Pack e = exp(s);
-      const Pack weight = e * p_x[x];
+      const Pack weight = e * masses[i];
       weight.store(cell);
       moment = fma(weight, ForPrice ? e : s, moment);
       if constexpr (!ForPrice) {
-        const Pack series = s * s * polynomial<4, [](int i) { return (i + 1) * inverse_factorial(i + 2); }>(s);
-        surplus = fma(select(abs(s) < 4e-3, series, fma(e, s, 1.0 - e)), Pack(p_x[x]), surplus);
+        constexpr auto kTerm = [](int n) { return (n + 1) * inverse_factorial(n + 2); };
+        const Pack series = s * s * polynomial<(kSingle<Real> ? 6 : 4), kTerm>(s);
+        surplus = fma(select(abs(s) < (kSingle<Real> ? 0.25 : 4e-3), series, fma(e, s, 1.0 - e)), masses[i], surplus);
       }
     }
     peak.store(block.maxima + k);
     moment.add_to(block.sums + kMoment * block.width + k);
     surplus.add_to(block.sums + kSurplus * block.width + k);
   }
+}
+
+void sort_best_first(std::vector<Peak>& peaks) {
+  std::stable_sort(peaks.begin(), peaks.end(), [](const Peak& a, const Peak& b) { return a.value > b.value; });
 }
 
 struct Lane {
@@ -72,21 +87,26 @@ struct Lane {
   double pace() const { return *std::max_element(gains.begin(), gains.end()); }
 };
 
+template <class Real>
 class Climber {
  public:
-  Climber(Sweep& sweep, const Starts& starts, const Climb& plan)
+  // `noise` is the error in a value.
+  Climber(SweepOf<Real>& sweep, const Starts& starts, const Climb& plan, double noise)
       : sweep_(sweep),
         table_(sweep.table()),
         context_(sweep.context()),
         plan_(plan),
-        lanes_(starts.roots.cols()),
-        accelerator_(table_.cols(), padded(starts.roots.cols()), kMemory, Accelerator::Columns::kIndependent,
-                     context_) {
+        noise_(noise),
+        lanes_(starts.beta.size()),
+        accelerator_(table_.cols(), padded<Real>(starts.beta.size()), kMemory, Columns::kIndependent, context_) {
     std::vector<Index> all(lanes_.size());
     std::iota(all.begin(), all.end(), 0);
-    point_ = take_columns(starts.roots, all);
-    beta_ = take_columns(starts.beta, all);
+    all = padded<Real>(all);
+    const auto cell = [&](Index y, Index k) { return static_cast<Real>(starts.roots(all[k], y)); };
+    assign(point_, MatrixOf<Real>::NullaryExpr(table_.cols(), std::ssize(all), cell), context_, 20);
+    beta_ = starts.beta(all);
     shift_ = RowVector::Zero(point_.cols());
+    if (plan.known != nullptr) known_ = pad_columns<Real>(*plan.known, context_);
   }
 
   std::vector<Peak> run() {
@@ -97,9 +117,12 @@ class Climber {
       if (plan_.goal == Goal::kPrice && step >= 1) drop_known();
       if (step % 2 == 1) drop_repeats();
       const bool last = step + 1 >= plan_.most_steps || context_.out_of_time() || succeeded_;
-      retire(last);
+      // Once one pack holds them, double precision costs no more. The leading ratio always needs it.
+      const bool few =
+          kSingle<Real> && plan_.goal == Goal::kRatio && std::ranges::count_if(lanes_, &Lane::live) < Pack::size;
+      retire(last || few);
     }
-    std::stable_sort(peaks_.begin(), peaks_.end(), [](const Peak& a, const Peak& b) { return a.value > b.value; });
+    sort_best_first(peaks_);
     return std::move(peaks_);
   }
 
@@ -107,15 +130,16 @@ class Climber {
   // Sweeps once, or twice if a column's exponents were out of range and have to be shifted.
   void sweep_in_range() {
     scores_from_roots(table_, point_, beta_.inverse(), scores_, context_);
-    const auto step = [&](const Block& block) {
+    const auto step = [&](const BlockOf<Real>& block) {
       if (plan_.goal == Goal::kPrice) return tilt<true>(block, table_.p_x.data(), plan_.log_norm->data());
       tilt<false>(block, table_.p_x.data(), nullptr);
     };
     sweep_.run(&scores_, shift_, kSumCount * point_.cols(), step, &mass_);
-    if ((sweep_.maxima().abs() > kExponentCap).any()) {
-      shift_ -= (sweep_.maxima().abs() > kExponentCap).select(sweep_.maxima(), 0.0);
-      sweep_.run(&scores_, shift_, kSumCount * point_.cols(), step, &mass_);
-    }
+    const auto peaks = sweep_.maxima();
+    const RowVector stray = (peaks > kExponentCap<Real> || peaks < kLeastPeak<Real>).select(peaks, 0.0);
+    if ((stray == 0).all()) return;
+    shift_ -= stray;
+    sweep_.run(&scores_, shift_, kSumCount * point_.cols(), step, &mass_);
   }
 
   void evaluate() {
@@ -133,7 +157,7 @@ class Climber {
       const RowVector inverse_c = (shift_ - log_total).min(0.0).exp();
       const RowVector spread = moment / total - total * inverse_c * (2 - inverse_c);
       log_weight_ = shift_ + ((1 - inverse_c).max(1e-300) / spread.max(1e-300)).log();
-      slack_ = RowVector::Constant(width, 4e-15);
+      slack_ = RowVector::Constant(width, 4e-15 + noise_);
       return;
     }
     RowVector near = sweep_.sums().segment(kSurplus * width, width);
@@ -144,7 +168,7 @@ class Climber {
     relevance_ = column_divergences(table_, mass_, total, context_);
     value_ = (cost_ > kTrivialCost).select(relevance_ / cost_, 0.0);
     metric_ = cost_.max(kTrivialCost).inverse();
-    slack_ = 4e-15 * value_;
+    slack_ = 4e-15 * value_ + noise_;
   }
 
   void record(Index step) {
@@ -165,8 +189,12 @@ class Climber {
           lane.live = lane.reported = false;
           continue;
         }
+        if (kSingle<Real> && cost_[k] < kFaintCost) {
+          lane.live = false;
+          continue;
+        }
       }
-      succeeded_ |= value_[k] > plan_.stop_above;
+      succeeded_ |= value_[k] > plan_.stop_above + noise_;
       if (plan_.goal == Goal::kRatio) {
         beta_[k] = value_[k];
         plan_.to_beat = std::max(plan_.to_beat, value_[k]);
@@ -177,15 +205,16 @@ class Climber {
 
       const double lead = lane.best.value - plan_.to_beat;
       // A decoder that is already news need not be found exactly.
-      const double tolerance = std::max(plan_.tolerance, plan_.goal == Goal::kPrice ? 0.02 * lead : 0);
-      if (lane.pace() <= tolerance || lead + plan_.horizon * lane.pace() < 0) lane.live = false;
+      const double tolerance = std::max({plan_.tolerance, noise_, plan_.goal == Goal::kPrice ? 0.02 * lead : 0});
+      if (lane.pace() <= tolerance || (step >= plan_.grace && lead + plan_.horizon * lane.pace() < 0))
+        lane.live = false;
     }
   }
 
   // Around a known decoder the value falls with the square of the distance, and a new peak needs the higher powers to
   // overturn that. A column that is too near for them to do so is only on its way home.
   void drop_known() {
-    const Neighbours near = nearest_columns(plain_, *plan_.known, plan_.known_values->size(), plain_.rows(), context_);
+    const Neighbours near = nearest_columns(plain_, known_, plan_.known_values->size(), plain_.rows(), context_);
     for (Index k = 0; k < std::ssize(lanes_); ++k) {
       Peak& best = lanes_[k].best;
       if (best.root.size() > 0 || !accelerator_.accepted(k)) continue;
@@ -202,15 +231,15 @@ class Climber {
   // Drops a column whose decoder is close to a better one's, measured against its distance from the trivial decoder.
   void drop_repeats() {
     const Matrix products = column_products(plain_, plain_, plain_.rows(), context_);
-    const double work = 8.0 * static_cast<double>(plain_.size());
-    RowVector reach = sum_parts(context_, plain_.rows(), work, plain_.cols(), [&](Range part, double* total) {
-      for (Index y = part.begin; y < part.end; ++y) {
-        Eigen::Map<RowVector>(total, plain_.cols()) += (plain_.row(y) - std::sqrt(table_.p_y[y])).square();
-      }
-    });
-    reach *= kMetForRatio;
-    for (Index k = 0; k < std::ssize(lanes_) && plan_.goal == Goal::kPrice; ++k)
-      reach[k] = kMetForPrice * lanes_[k].best.distance;
+    RowVector reach(plain_.cols());
+    if (plan_.goal == Goal::kPrice) {
+      for (Index k = 0; k < std::ssize(lanes_); ++k) reach[k] = kMetForPrice * lanes_[k].best.distance;
+    } else {
+      reach = kMetForRatio * sum_down<Real>(plain_.rows(), plain_.cols(), 8, context_, [&](Index y, Index k) {
+                const PackOf<Real> offset = PackOf<Real>::load(&plain_(y, k)) - std::sqrt(table_.p_y[y]);
+                return offset * offset;
+              });
+    }
     const auto comparable = [&](Index k) { return lanes_[k].reported && accelerator_.accepted(k); };
     for (Index k = 0; k < std::ssize(lanes_); ++k) {
       for (Index other = 0; other < std::ssize(lanes_) && comparable(k); ++other) {
@@ -228,13 +257,18 @@ class Climber {
     for (Index k = 0; k < std::ssize(lanes_) && !everything; ++k) {
       if (lanes_[k].live) live.push_back(k);
     }
+    std::vector<Index> stopped;
     for (Index k = 0; k < std::ssize(lanes_); ++k) {
-      Lane& lane = lanes_[k];
-      if ((lane.live && !everything) || !lane.reported || lane.best.root.size() > 0) continue;
-      lane.best.root = accelerator_.best_update(k);
-      lane.best.cut_short = lane.live && !succeeded_;
+      const Lane& lane = lanes_[k];
+      if ((everything || !lane.live) && lane.reported && lane.best.root.size() == 0) stopped.push_back(k);
     }
-    if (static_cast<double>(padded(std::ssize(live))) > 0.8 * static_cast<double>(point_.cols())) return;
+    context_.parallel_for(std::ssize(stopped), 100.0 * static_cast<double>(table_.cols() * std::ssize(stopped)),
+                          [&](Index i, int) {
+                            Lane& lane = lanes_[stopped[i]];
+                            lane.best.root = accelerator_.best_update(stopped[i]);
+                            lane.best.cut_short = lane.live && !succeeded_;
+                          });
+    if (static_cast<double>(padded<Real>(std::ssize(live))) > 0.8 * static_cast<double>(point_.cols())) return;
     std::vector<Lane> remaining;
     for (Lane& lane : lanes_) {
       if (lane.live && !everything) {
@@ -245,45 +279,86 @@ class Climber {
     }
     lanes_ = std::move(remaining);
     if (lanes_.empty()) return;
+    live = padded<Real>(live);
     accelerator_.keep_columns(live);
-    point_ = take_columns(point_, live);
-    beta_ = take_columns(beta_, live);
-    shift_ = take_columns(shift_, live);
+    point_ = take_columns(point_, live, context_);
+    beta_ = take_columns(beta_, live, context_);
+    shift_ = take_columns(shift_, live, context_);
   }
 
-  Sweep& sweep_;
+  SweepOf<Real>& sweep_;
   const Table& table_;
   Context& context_;
   Climb plan_;
+  double noise_;
   std::vector<Lane> lanes_;
   std::vector<Peak> peaks_;
   bool succeeded_ = false;
-  Accelerator accelerator_;
-  Matrix point_, plain_, scores_, mass_;
+  Accelerator<Real> accelerator_;
+  MatrixOf<Real> point_, plain_, scores_, mass_, known_;
   RowVector beta_, shift_, value_, metric_, slack_, relevance_, cost_, log_weight_;
 };
+
+std::vector<Peak> climb_in_single(const Table& table, const Starts& starts, const Climb& plan, double noise,
+                                  Context& context) {
+  SweepOf<float> sweep(table, context);
+  return Climber(sweep, starts, plan, noise).run();
+}
 
 }  // namespace
 
 std::vector<Peak> climb(Sweep& sweep, const Starts& starts, const Climb& plan) {
-  if (starts.roots.cols() == 0) return {};
-  return Climber(sweep, starts, plan).run();
+  if (starts.beta.size() == 0) return {};
+  const Table& table = sweep.table();
+  const bool for_price = plan.goal == Goal::kPrice;
+  const double beta = for_price ? plan.beta : plan.to_beat;
+  const double relative_noise = single_precision_noise(table, beta);
+  if (relative_noise > kMostNoise || starts.beta.size() <= Pack::size) return Climber(sweep, starts, plan, 0).run();
+
+  const double noise = 3 * beta * relative_noise;
+  std::vector<Peak> peaks = climb_in_single(table, starts, plan, noise, sweep.context());
+  // A column rested once its steps were lost in the noise, so it might have gained this much more.
+  const double margin = plan.horizon * noise;
+  double leader = plan.to_beat;
+  for (const Peak& peak : peaks) leader = std::max(leader, peak.cost < kFaintCost ? 0 : peak.value);
+  const auto doubtful = std::stable_partition(peaks.begin(), peaks.end(), [&](const Peak& peak) {
+    if (!for_price) return !peak.cut_short && peak.cost >= kFaintCost && peak.value < leader - margin;
+    return peak.value < -margin || std::min(peak.value, std::abs(peak.lead)) > margin;
+  });
+  if (doubtful == peaks.end()) return peaks;
+  Starts again{Matrix(peaks.end() - doubtful, table.cols()), RowVector(peaks.end() - doubtful)};
+  for (Index k = 0; k < again.beta.size(); ++k) {
+    again.roots.row(k) = doubtful[k].root.transpose();
+    again.beta[k] = for_price ? plan.beta : doubtful[k].value;
+  }
+  peaks.erase(doubtful, peaks.end());
+  Climb resumed = plan;
+  resumed.grace = for_price ? 0 : kStepsToResume;
+  for (Peak& peak : Climber(sweep, again, resumed, 0).run()) peaks.push_back(std::move(peak));
+  sort_best_first(peaks);
+  return peaks;
 }
 
 Vector witness_of(const Table& table, const Vector& root, double beta, Context& context) {
   const Vector scores = (root.square() / (root.square().sum() * table.p_y)).max(kDecoderFloor).log() / beta;
-  const Vector exponents = table.times(scores, context);
-  const double peak = exponents.maxCoeff();
-  const Vector witness = peak < kExponentCap
-                             ? Vector(table.p_x * exponents.exp())
-                             : Vector((exponents + table.p_x.log() - (exponents + table.p_x.log()).maxCoeff()).exp());
-  return witness / witness.sum();
+  Vector witness = table.times(scores, context);
+  if (witness.maxCoeff() < kExponentCap<double>) {
+    assign(witness, table.p_x * witness.exp(), context, 40);
+  } else {
+    witness += table.p_x.log();
+    witness = (witness - witness.maxCoeff()).exp();
+  }
+  assign(witness, witness / sum(witness, context), context);
+  return witness;
 }
 
 double witness_ratio(const Table& table, const Vector& witness, Context& context) {
-  const Vector change = witness - table.p_x;
-  const double cost = divergence_of_change(change, table.p_x);
-  return cost > 0 ? divergence_of_change(table.mix_rows(change, context), table.p_y) / cost : 0;
+  const auto change = evaluate<Vector>(witness - table.p_x, context);
+  const auto add_cost = [&](Range part, double* total) {
+    *total = divergence_of_change(&change[part.begin], &table.p_x[part.begin], part.size());
+  };
+  const double cost = sum_parts(context, table.rows(), 40.0 * static_cast<double>(table.rows()), 1, add_cost)[0];
+  return cost >= 1e-14 ? divergence_of_change(table.mix_rows(change, context), table.p_y) / cost : 0;
 }
 
 }  // namespace betastar

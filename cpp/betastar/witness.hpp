@@ -10,7 +10,7 @@
 
 namespace betastar {
 
-// Decoders as square roots, one in each column, and the beta at which each takes its first step.
+// Decoders as square roots, one in each row, and the beta at which each takes its first step.
 struct Starts {
   Matrix roots;
   RowVector beta;
@@ -24,13 +24,14 @@ struct Climb {
   Goal goal;
   double beta = 0;
   const Vector* log_norm = nullptr;
-  const Matrix* known = nullptr;            // for a price, the solution's own roots, padded
+  const Matrix* known = nullptr;            // for a price, the solution's own roots
   const RowVector* known_values = nullptr;  // and their values
   double caution = 0;  // the largest fourth-order term allowed for around one of them, in units of 1 / beta
 
   double tolerance;  // a column rests after a few steps that gain less, in units of beta, or of nats for a price
   double horizon;    // a column is dropped if this many steps at its recent pace would leave it behind
   Index most_steps;
+  Index grace = 0;                // steps before any column is dropped as behind
   double to_beat = 0;             // what "behind" means; for a ratio, the leader raises it
   double stop_above = kInfinity;  // the whole climb ends once a value passes this
 };
@@ -49,12 +50,13 @@ struct Peak {
 };
 
 // Where the starts ended, best first, without those that met a better one or fell back to the trivial point.
+// Single precision sorts them out where it can, and those whose verdict it leaves in doubt go on in double precision.
 std::vector<Peak> climb(Sweep& sweep, const Starts& starts, const Climb& plan);
 
 // The r that a decoder gives, with N = 1.
 Vector witness_of(const Table& table, const Vector& root, double beta, Context& context);
 
-// D(rW || p_y) / D(r || p_x), accurately, or 0 at r = p_x.
+// D(rW || p_y) / D(r || p_x), accurately, or 0 where r is within rounding of p_x.
 double witness_ratio(const Table& table, const Vector& witness, Context& context);
 
 }  // namespace betastar

@@ -23,14 +23,14 @@ Point GeneralSolver::settle(const Mixture& start, double beta) {
   const double gain = std::clamp(10 * rare, 1e-5, 1e-2) * tolerance_;
   const RefineLimits limits{
       .gain = gain, .negligible = 1e-4 * gain, .most_updates = std::max<Index>(options_.most_updates - updates_, 1)};
-  Refined refined = refine(iteration_, start, tradeoff, limits);
+  const Refined refined = refine(iteration_, start, tradeoff, limits);
   updates_ += refined.updates;
   if (!allows(refined.mixture.size())) {
-    return settle(merge_down(iteration_, std::move(refined.mixture), tradeoff, options_.clusters), beta);
+    return settle(merge_down(iteration_, refined.mixture, tradeoff, options_.clusters), beta);
   }
   if (refined.mixture.size() == 1) return one_cluster(table_);
   Point point;
-  point.soft = {refined.mixture.state(), tradeoff};
+  point.soft = {refined.mixture.state(iteration_.context()), tradeoff};
   point.information = iteration_.measure(point.soft);
   return cost(point, alpha_) < kLeastCost ? one_cluster(table_) : point;
 }
@@ -42,7 +42,7 @@ Point GeneralSolver::settle(const Point& start, double beta) {
   if (start.clusters() > 1 && start.clusters() <= most && beta * alpha_ >= kSmallestSoftness) {
     Matrix joint = state_of(table_, start);
     if (!start.hard()) iteration_.measure(start.soft, &joint);
-    point = settle(Mixture::of_state(joint), beta);
+    point = settle(Mixture::of_state(joint, iteration_.context()), beta);
   }
   return allows(start.clusters()) && objective(start, beta) >= objective(point, beta) - 1e-15 ? start : point;
 }
@@ -52,13 +52,15 @@ Mixture GeneralSolver::shake(const Point& point, double beta) {
   Matrix state = state_of(table_, point);
   const Index count = state.cols();
   const Index move = count > 2 ? random_.below(5) : 2 + random_.below(3);
-  if (move == 0) return merge_down(iteration_, Mixture::of_state(state), {beta, alpha_}, count - 1);
+  if (move == 0)
+    return merge_down(iteration_, Mixture::of_state(state, iteration_.context()), {beta, alpha_}, count - 1);
   if (move == 1 || (move == 2 && count > 1)) state.col(random_.below(count)) = 0;
-  if (move == 1) return Mixture::of_state(state);
+  if (move == 1) return Mixture::of_state(state, iteration_.context());
   const double blend = 0.5 * random_.uniform();
   Vector decoder = blend * table_.p_y;
   table_.channel().add_row(random_.below(table_.rows()), 1 - blend, decoder.data());
-  return Mixture::of_state(join_columns(state, Matrix(decoder / static_cast<double>(count))));
+  return Mixture::of_state(join_columns(state, Matrix(decoder / static_cast<double>(count)), iteration_.context()),
+                           iteration_.context());
 }
 
 Point GeneralSolver::solve_soft(double beta, std::span<const Point> from) {
@@ -88,7 +90,7 @@ Point GeneralSolver::solve_soft(double beta, std::span<const Point> from) {
   }
   const bool shakable = best.clusters() < std::max(options_.clusters + 1, cluster_budget(table_));
   if (loose.clusters() > 1 && shakable && beta * alpha_ >= kSmallestSoftness) {
-    const double update_cost = Sweep::cost(table_) * static_cast<double>(8 * ceil_div(best.clusters() + 1, 8));
+    const double update_cost = sweep_cost(table_) * static_cast<double>(8 * ceil_div(best.clusters() + 1, 8));
     const Index enough = updates_ + static_cast<Index>(kEffort / update_cost);
     for (Index failures = 0; failures < kMostFailures && updates_ < enough && !ran_out();) {
       failures = consider(settle(shake(best, beta), beta)) ? 0 : failures + 1;
