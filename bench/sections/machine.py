@@ -40,7 +40,7 @@ THREADED = [
 COMMANDS = {
     "python": ["-c", ""],
     "import numpy": ["-c", "import numpy"],
-    "import betastar": ["-c", "import betastar"],
+    "from betastar import solve": ["-c", "from betastar import solve"],
     "betastar --help": ["-m", "betastar", "--help"],
     "betastar threshold": ["-m", "betastar", "threshold", CAITHNESS],
     "betastar solve": ["-m", "betastar", "solve", CAITHNESS, "--beta", "0.1"],

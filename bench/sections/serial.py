@@ -65,7 +65,7 @@ def _run_calls(index: int, quick: bool) -> None:
     critical = bs.beta_star(joint).value
     for call in PROFILED:
         start = time.monotonic()
-        CALLS[call](joint, critical, 600)
+        CALLS[call](joint, critical)
         print(start, time.monotonic())
 
 

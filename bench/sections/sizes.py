@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -43,21 +44,17 @@ HELD_OUT = [
 ]
 SCALED = [Input(1_000_000, 50), Input(1_000_000, 100_000, per_row=20)]
 
-# Each takes the joint, its β* and a time limit.
-CALLS: dict[str, Callable[[bs.Joint, float, float], Any]] = {
-    "beta_star": lambda joint, _, limit: bs.beta_star(joint, time_limit=limit),
-    "solve at 0.05 β*": lambda joint, critical, limit: bs.solve(joint, 0.05 * critical, time_limit=limit),
-    "solve at 0.5 β*": lambda joint, critical, limit: bs.solve(joint, 0.5 * critical, time_limit=limit),
-    "solve at 0.99 β*": lambda joint, critical, limit: bs.solve(joint, 0.99 * critical, time_limit=limit),
-    "solve for half of I(X;Y)": lambda joint, _, limit: bs.solve(
-        joint, relevance=joint.mutual_information / 2, time_limit=limit
-    ),
-    "frontier": lambda joint, _, limit: bs.frontier(joint, time_limit=limit),
-    "solve at 0.5 β*, 64 clusters": lambda joint, critical, limit: bs.solve(
-        joint, 0.5 * critical, clusters=64, time_limit=limit
-    ),
-    "frontier, 30 points, 64 clusters": lambda joint, critical, limit: bs.frontier(
-        joint, np.linspace(0.1, 0.99, 30) * critical, clusters=64, time_limit=limit
+# Each takes the joint, its β*, and any further options of the call.
+CALLS: dict[str, Callable[..., Any]] = {
+    "beta_star": lambda joint, _, **run: bs.beta_star(joint, **run),
+    "solve at 0.05 β*": lambda joint, critical, **run: bs.solve(joint, 0.05 * critical, **run),
+    "solve at 0.5 β*": lambda joint, critical, **run: bs.solve(joint, 0.5 * critical, **run),
+    "solve at 0.99 β*": lambda joint, critical, **run: bs.solve(joint, 0.99 * critical, **run),
+    "solve for half of I(X;Y)": lambda joint, _, **run: bs.solve(joint, relevance=joint.mutual_information / 2, **run),
+    "frontier": lambda joint, _, **run: bs.frontier(joint, **run),
+    "solve at 0.5 β*, 64 clusters": lambda joint, critical, **run: bs.solve(joint, 0.5 * critical, clusters=64, **run),
+    "frontier, 30 points, 64 clusters": lambda joint, critical, **run: bs.frontier(
+        joint, np.linspace(0.1, 0.99, 30) * critical, clusters=64, **run
     ),
 }
 SURVEYED_CALLS = ["Joint", *list(CALLS)[:6], "encoder"]
@@ -73,6 +70,7 @@ class Measured(NamedTuple):
     finished: bool
     outcome: str
     memory: str
+    silence: float  # the longest wait for a report of progress
     value: float  # β*, if that was the call
 
     @property
@@ -96,7 +94,7 @@ def survey(options: Namespace) -> None:
 
 
 def scale(options: Namespace) -> None:
-    limit = _limit(options, 15)
+    limit = _limit(options, 600)
 
     def rows() -> Iterator[Row]:
         for spec in (spec.sized(options) for spec in SCALED):
@@ -105,18 +103,20 @@ def scale(options: Namespace) -> None:
                 ratio = whole.seconds / tenth[call].seconds
                 growth = times(ratio) + ", missed" * (ratio > 12) if whole.finished and tenth[call].finished else ""
                 name = spec if call == "Joint" else ""
-                yield name, call, tenth[call].time, whole.time, growth, whole.outcome, whole.memory
+                silence = "" if call == "Joint" else duration(whole.silence)
+                yield name, call, tenth[call].time, whole.time, growth, whole.outcome, whole.memory, silence
 
     print_table(
         "Scale",
-        f"Ten times the rows should cost at most 12× the time. Each call is stopped after {limit:g} s. {MEMORY_NOTE}",
-        ["Table", "Call", "A tenth of the rows", "All", "Growth", "Result", "Memory of allowance"],
+        f"Ten times the rows should cost at most 12× the time. Each call is stopped after {limit:g} s. {MEMORY_NOTE} "
+        "A silence is a wait for the next report of progress.",
+        ["Table", "Call", "A tenth of the rows", "All", "Growth", "Result", "Memory of allowance", "Longest silence"],
         rows(),
     )
 
 
 def newsgroups(options: Namespace) -> None:
-    limit = _limit(options, 20)
+    limit = _limit(options, 600)
     names = ["word_by_group", "doc_by_word", "bigram"][: 1 if options.quick else None] if HAS_DATA else []
     print_table(
         "The newsgroup frontiers",
@@ -153,15 +153,22 @@ def _measure_each(
 def _measure(source: Input | str, call: str, critical: float, limit: float, budget: float) -> Measured:
     table = _table(source)
     peak = watch_memory()
+    reports: list[float] = []
     if call == "Joint":
         job = functools.partial(bs.Joint, table)
     elif call == "encoder":
         solution = bs.solve(table, 0.5 * critical, clusters=16, time_limit=limit / 4)
         job = functools.partial(bs.Solution.encoder.func, solution)  # past its cache
     else:
-        job = functools.partial(CALLS[call], bs.Joint(table), critical, limit)
-    seconds, result = best_time(job, budget, pause=0)
+        run = {"time_limit": limit, "progress": lambda _: reports.append(time.perf_counter())}
+        job = functools.partial(CALLS[call], bs.Joint(table), critical, **run)
+    reports.append(time.perf_counter())
+    seconds, result = best_time(job, 0, pause=0)
     used = peak()
+    silence = np.diff([*reports, time.perf_counter()]).max()
+    # The first run also pays for pages that the system has never used.
+    if seconds < 10 * budget:
+        seconds = min(seconds, best_time(job, budget, pause=0).seconds)
 
     points = list(result) if isinstance(result, bs.Frontier) else [result] if isinstance(result, bs.Solution) else []
     # A hard point is held as row labels, but past the budget it comes from a search with the budget's states.
@@ -172,7 +179,7 @@ def _measure(source: Input | str, call: str, critical: float, limit: float, budg
     allowed += result.nbytes if call == "encoder" else 0
     memory = f"{used / 1e6:,.0f} of {allowed / 1e6:,.0f} MB" + ", missed" * (used > allowed)
     finished = seconds < limit or call in ("Joint", "encoder")
-    return Measured(seconds, finished, _outcome(result), memory, result.value if call == "beta_star" else 0.0)
+    return Measured(seconds, finished, _outcome(result), memory, silence, result.value if call == "beta_star" else 0.0)
 
 
 def _outcome(result: Any) -> str:

@@ -22,7 +22,7 @@ _SMALLEST_REST = 20
 
 
 def pooled_channel(
-    classifier: Any, features: Any, y: Any, folds: int, seed: int
+    classifier: Any, features: Any, y: Any, folds: int, seed: int | None
 ) -> tuple[NDArray[np.float64], Sequence[Hashable]]:
     """p(y|x) with a row for each sample, and the labels of its columns."""
     optional_import("sklearn", "sklearn", "Joint.from_classifier")

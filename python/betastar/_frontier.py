@@ -270,7 +270,7 @@ def frontier(
     resolution: float | None = None,
     tol: float = DEFAULT_TOL,
     max_iter: int = DEFAULT_MAX_ITER,
-    seed: int = 0,
+    seed: int | None = 0,
     threads: int | None = None,
     progress: Progress = None,
     time_limit: float | None = None,
@@ -288,7 +288,7 @@ def frontier(
     """
     if betas is not None and resolution is not None:
         raise ValueError("resolution is for the adaptive grid, so it cannot be used with betas")
-    grid = np.empty(0) if betas is None else _checked_betas(betas)
+    grid = np.empty(0) if betas is None else checked_betas(betas)
     warn_if_tishby(grid.max(initial=0))
     alpha = alpha_number(alpha)
     if isinstance(joint, Gaussian):
@@ -319,7 +319,7 @@ def frontier(
     return Frontier(solutions, threshold_from_native(found, joint), resolution, search)
 
 
-def _checked_betas(betas: ArrayLike) -> Floats:
+def checked_betas(betas: ArrayLike) -> Floats:
     grid = np.atleast_1d(as_floats(betas, "betas"))
     if grid.ndim != 1 or not len(grid):
         raise ValueError(f"betas must be a list of at least one number, but its shape is {grid.shape}")

@@ -168,7 +168,7 @@ class Joint:
         return dict(self._target_weights or {})
 
     @classmethod
-    def from_classifier(cls, classifier: Any, X: Any, y: Any, folds: int = 5, seed: int = 0) -> Joint:
+    def from_classifier(cls, classifier: Any, X: Any, y: Any, folds: int = 5, seed: int | None = 0) -> Joint:
         """One row for each sample, with p(y|x) from a scikit-learn classifier's out-of-fold predictions.
 
         Samples with like predictions are pooled, and p(y|x) is the frequency of the true labels in x's pool.

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ._arrays import Floats, read_only
 from ._checks import LN2, require_memory
 from ._encodings import Partition
-from ._frontier import _checked_betas
+from ._frontier import checked_betas
 from ._gaussian import Gaussian
 from ._joint import as_joint
 from ._native import core
@@ -140,7 +140,7 @@ def layers(
     clusters: int | Sequence[int | None] | None = None,
     tol: float = DEFAULT_TOL,
     max_iter: int = DEFAULT_MAX_ITER,
-    seed: int = 0,
+    seed: int | None = 0,
     threads: int | None = None,
     progress: Progress = None,
 ) -> Layers:
@@ -151,7 +151,7 @@ def layers(
     >>> layers([[9, 1], [1, 9]], [0.3, 0.5]).beta_star.round(3).tolist()
     [0.64, 0.632]
     """
-    grid = _checked_betas(betas).tolist()
+    grid = checked_betas(betas).tolist()
     limits: list[Any] = list(clusters) if isinstance(clusters, Sequence | np.ndarray) else [clusters] * len(grid)
     if len(limits) != len(grid):
         raise ValueError(f"clusters has {len(limits)} limits, but betas has {len(grid)} layers")

@@ -45,7 +45,7 @@ def _threads_of_process() -> int:
 
 def default_run(threads: int | None = None) -> RunSettings:
     """The settings for a call that has no progress bar or time limit."""
-    return thread_count(threads), _stop_if_abandoned if _task_abandoned.get() else None, math.inf
+    return thread_count(threads), stop_if_abandoned if _task_abandoned.get() else None, math.inf
 
 
 def call_with_threads(function: Callable[[], _Result], threads: int | None) -> _Result:
@@ -66,7 +66,7 @@ def run_as_task(task: Callable[[], _Result], threads: int, abandoned: threading.
         _task_abandoned.reset(token)
 
 
-def _stop_if_abandoned(_: float) -> None:
+def stop_if_abandoned(_: float) -> None:
     abandoned = _task_abandoned.get()
     if abandoned is not None and abandoned.is_set():
         raise KeyboardInterrupt
@@ -97,7 +97,7 @@ class Run:
             self._bar.close()
 
     def report(self, done: float) -> None:
-        _stop_if_abandoned(done)
+        stop_if_abandoned(done)
         if callable(self._progress):
             self._progress(done)
             return

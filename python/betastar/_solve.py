@@ -44,11 +44,12 @@ class Search(NamedTuple):
     seed: int
 
     @classmethod
-    def checked(cls, joint: Joint, clusters: int | None, tol: float, max_iter: int, seed: int) -> Search:
+    def checked(cls, joint: Joint, clusters: int | None, tol: float, max_iter: int, seed: int | None) -> Search:
         limit = 0 if clusters is None else whole_number(clusters, "clusters", 1)
         # No optimum needs more clusters than there are distinct rows.
         most = min(limit or core.cluster_budget(joint._table), len(joint._table.p_x))
-        require_memory(8 * _WORKING_STATES * most * len(joint._columns), f"a search with {most:,} clusters")
+        purpose = f"a search with {most:,} clusters" + ("" if limit else " (the default; clusters= sets fewer)")
+        require_memory(8 * _WORKING_STATES * most * len(joint._columns), purpose)
         return cls(limit, positive_number(tol, "tol") * LN2, whole_number(max_iter, "max_iter", 1), seed_number(seed))
 
 
@@ -64,7 +65,7 @@ def solve(
     init: Any = None,
     tol: float = DEFAULT_TOL,
     max_iter: int = DEFAULT_MAX_ITER,
-    seed: int = 0,
+    seed: int | None = 0,
     threads: int | None = None,
     progress: Progress = None,
     time_limit: float | None = None,
@@ -111,7 +112,7 @@ def solve(
 
             point = general.solve(joint, alpha, goal, amount, init, search, run)
         elif goal == "beta":
-            point = core.solve(joint._table, amount, None if init is None else _state_of(init, joint, run), search, run)
+            point = core.solve(joint._table, amount, None if init is None else state_of(init, joint, run), search, run)
         else:
             point = core.solve_for(joint._table, goal == "rate", amount * LN2, search, run)
     solution = solution_from_native(point, joint, alpha)
@@ -151,7 +152,7 @@ def blahut_arimoto(
     with Run("Blahut-Arimoto", threads, progress, time_limit) as run:
         if iterations == 0:
             return _as_given(init, joint, beta, alpha, run)
-        state = _state_of(init, joint, run)
+        state = state_of(init, joint, run)
         tradeoff = max(beta, _SMALLEST_PLAIN_BETA), max(alpha, _SMALLEST_PLAIN_BETA)
         point = core.blahut_arimoto(joint._table, state, *tradeoff, iterations, run)
     point["beta"], point["gap"] = beta, math.inf
@@ -185,7 +186,7 @@ def warn_if_unfinished(solutions: Sequence[Solution]) -> None:
         )
 
 
-def _state_of(init: Any, joint: Joint, run: RunSettings) -> Floats:
+def state_of(init: Any, joint: Joint, run: RunSettings) -> Floats:
     if isinstance(init, Solution) and init.source is joint and isinstance(init.encoding, Softmax):
         return core.update(joint._table, *init.encoding, run)
     encoder = aligned_encoder(init, joint, "init")

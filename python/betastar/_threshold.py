@@ -22,7 +22,7 @@ from ._runtime import Progress, Run
 Method = Literal["auto", "brent", "bisection"]
 
 _METHODS = ("auto", "brent", "bisection")
-_PROVED_WITHIN = 1e-8
+PROVED_WITHIN = 1e-8
 _PROVED_ON_REQUEST_WITHIN = 1e-4
 
 
@@ -100,7 +100,7 @@ def threshold_from_native(
     return Threshold(
         value=found["value"],
         upper=found["upper"],
-        certified=found["upper"] - found["value"] <= (_PROVED_ON_REQUEST_WITHIN if certify else _PROVED_WITHIN),
+        certified=found["upper"] - found["value"] <= (_PROVED_ON_REQUEST_WITHIN if certify else PROVED_WITHIN),
         max_correlation_sq=found["correlation_sq"],
         witness=joint._to_caller_rows(found["witness"]),
         converged=found["converged"],
@@ -119,7 +119,7 @@ def beta_star(
     starts: int | None = None,
     tol: float = 1e-10,
     max_iter: int = 2000,
-    seed: int = 0,
+    seed: int | None = 0,
     threads: int | None = None,
     progress: Progress = None,
     time_limit: float | None = None,

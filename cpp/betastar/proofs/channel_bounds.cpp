@@ -6,6 +6,8 @@
 #include <numeric>
 #include <vector>
 
+#include "betastar/reduce.hpp"
+
 namespace betastar::proofs {
 namespace {
 
@@ -19,11 +21,17 @@ using Cells = Eigen::Map<const Vector>;
 // The most that rounding can move a sum of probabilities over one row.
 double rounding(const Table& table) { return std::numeric_limits<double>::epsilon() * (2.0 * table.cols() + 32); }
 
-double doeblin_bound(const Table& table) {
+double doeblin_bound(const Table& table, Context& context) {
   if (!table.sparse()) {
-    Vector least = table.channel().cells(0);
-    for (Index row = 1; row < table.rows(); ++row) least = least.min(table.channel().cells(row));
-    return 1 - least.sum();
+    const double work = 8.0 * static_cast<double>(table.stored());
+    Matrix least = Matrix::Ones(part_count(table.rows() / 64, work, 1e5), table.cols());
+    context.parallel_for(least.rows(), work, [&](Index part, int) {
+      const Range rows = share(table.rows(), least.rows(), part);
+      Vector own = Vector::Ones(table.cols());
+      for (Index row = rows.begin; row < rows.end; ++row) own = own.min(table.channel().cells(row));
+      least.row(part) = own.transpose();
+    });
+    return 1 - least.colwise().minCoeff().sum();
   }
   Vector least(table.cols());
   for (Index col = 0; col < table.cols(); ++col) {
@@ -37,21 +45,22 @@ double doeblin_bound(const Table& table) {
 }
 
 // For each row, a bound on the angle between its square root and that of p_y.
-Vector hellinger_angles(const Table& table) {
+Vector hellinger_angles(const Table& table, Context& context) {
   const Vector centre = table.p_y.sqrt();
   const MatrixView channel = table.channel();
-  Vector cosines = Vector::Zero(table.rows());
-  for (Index row = 0; row < table.rows(); ++row) {
-    if (table.sparse()) {
-      channel.for_row(row, [&](Index col, double value) { cosines[row] += std::sqrt(value) * centre[col]; });
-    } else {
-      cosines[row] = (channel.cells(row).sqrt() * centre).sum();
+  const double allowance = rounding(table) + std::numeric_limits<double>::epsilon() * table.rows();
+  Vector angles(table.rows());
+  for_parts(context, table.rows(), 20.0 * static_cast<double>(table.stored()), [&](Range part) {
+    for (Index row = part.begin; row < part.end; ++row) {
+      double cosine = table.sparse() ? 0 : (channel.cells(row).sqrt() * centre).sum();
+      if (table.sparse())
+        channel.for_row(row, [&](Index col, double value) { cosine += std::sqrt(value) * centre[col]; });
+      cosine = std::max(cosine - allowance, 0.0);
+      // Twice the tangent of the half angle is a little more than the angle, and needs no inverse cosine.
+      angles[row] = 2 * std::sqrt((1 - cosine) / (1 + cosine));
     }
-  }
-  // Twice the tangent of the half angle is a little more than the angle, and needs no inverse cosine.
-  cosines = (cosines - rounding(table) - std::numeric_limits<double>::epsilon() * table.rows()).max(0.0);
-  const Vector half_tangents = ((1 - cosines) / (1 + cosines)).sqrt();
-  return 2 * half_tangents;
+  });
+  return angles;
 }
 
 // The most that two rows contract if the angle between their square roots is at most `angle`.
@@ -128,7 +137,7 @@ double pairwise_bound(const Table& table, double known, double budget, Context& 
   }
 
   // Rows far from the centre go first, so the triangle inequality covers the pairs that are never reached.
-  const Vector angles = hellinger_angles(table);
+  const Vector angles = hellinger_angles(table, context);
   std::vector<Index> order(table.rows());
   std::iota(order.begin(), order.end(), 0);
   const Index reach = std::min(table.rows(), 2 + static_cast<Index>(budget / kPairOverhead));
@@ -155,7 +164,7 @@ double pairwise_bound(const Table& table, double known, double budget, Context& 
 }  // namespace
 
 double channel_bound(const Table& table, double budget, Context& context) {
-  const double doeblin = doeblin_bound(table);
+  const double doeblin = doeblin_bound(table, context);
   return std::min(1.0, std::min(doeblin, pairwise_bound(table, doeblin, budget, context)) + rounding(table));
 }
 

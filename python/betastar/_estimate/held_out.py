@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from .._arrays import Floats
 from .._checks import LN2, ConvergenceWarning, optional_import, seed_number, whole_number
 from .._encodings import Partition
-from .._frontier import _checked_betas
+from .._frontier import checked_betas
 from .._joint import Joint
 from .._native import core
 from .._parallel import run_tasks
@@ -126,7 +126,7 @@ def held_out_frontier(
     if betas is None:
         grid = np.unique(np.append(beta_star * _GRID, knee).clip(max=1) if beta_star else [1.0])[::-1]
     else:
-        grid = np.sort(_checked_betas(betas))[::-1]
+        grid = np.sort(checked_betas(betas))[::-1]
         warn_if_tishby(grid[0])
 
     tasks = [partial(_score_fold, sample, folds, fold, grid, search) for fold in range(folds)]

@@ -27,7 +27,7 @@ def cluster(
     starts: int | None = None,
     tol: float = DEFAULT_TOL,
     max_iter: int = DEFAULT_MAX_ITER,
-    seed: int = 0,
+    seed: int | None = 0,
     threads: int | None = None,
     progress: Progress = None,
     time_limit: float | None = None,

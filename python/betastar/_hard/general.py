@@ -18,13 +18,15 @@ from .._own_encoders import aligned_encoder
 from .._runtime import RunSettings
 from .._score import cost_of
 from .._solution import Solution, solution_from_native
-from .._solve import DEFAULT_MAX_ITER, DEFAULT_TOL, Search, _state_of
-from .._threshold import _PROVED_WITHIN, Threshold
+from .._solve import DEFAULT_MAX_ITER, DEFAULT_TOL, Search, state_of
+from .._threshold import PROVED_WITHIN, Threshold
 
 _LARGEST_DENSE_WITNESS = 1 << 24  # cells
 
 
-def threshold(joint: Joint, alpha: float, method: str, starts: int | None, seed: int, run: RunSettings) -> Threshold:
+def threshold(
+    joint: Joint, alpha: float, method: str, starts: int | None, seed: int | None, run: RunSettings
+) -> Threshold:
     search = Search.checked(joint, None, DEFAULT_TOL, DEFAULT_MAX_ITER, seed)
     count = 0 if starts is None else whole_number(starts, "starts", 1)
     found = core.general_threshold(joint._table, alpha, search, count, run)
@@ -87,7 +89,7 @@ def _start(init: Any, joint: Joint, alpha: float, run: RunSettings) -> NDArray[A
     if isinstance(init, Solution) and init.source is joint and (alpha == 0 or isinstance(init.encoding, Partition)):
         labels = init.labels
     elif alpha > 0:
-        return _state_of(init, joint, run)
+        return state_of(init, joint, run)
     else:
         encoder = aligned_encoder(init, joint, "init")
         labels = np.ravel((encoder.to_scipy() if isinstance(encoder, Csr) else encoder).argmax(axis=1))
@@ -109,7 +111,7 @@ def _threshold_from_native(found: core.GeneralThreshold, joint: Joint, alpha: fl
     return Threshold(
         value=found["value"],
         upper=found["upper"],
-        certified=found["upper"] - found["value"] <= _PROVED_WITHIN,
+        certified=found["upper"] - found["value"] <= PROVED_WITHIN,
         max_correlation_sq=found["correlation_sq"],
         witness=witness,
         converged=found["converged"],

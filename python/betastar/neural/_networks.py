@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from .._checks import whole_number
-from .._runtime import _stop_if_abandoned
+from .._runtime import stop_if_abandoned
 from ._seeds import stream
 
 _CHECKS = 20
@@ -98,7 +98,7 @@ class Descent:
         self._rates = (learning_rate * min(1.0, 2 * (1 - step / steps)) for step in range(steps))
 
     def step(self, loss: Tensor) -> None:
-        _stop_if_abandoned(0)
+        stop_if_abandoned(0)
         gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self._weights)]
         with torch.no_grad():
             moments = self._means, self._squares
