@@ -6,11 +6,10 @@ Run `python bench/hard.py [section ...]`, with BETASTAR_DATA set. The sections a
 from __future__ import annotations
 
 import argparse
-import functools
 import math
-import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,18 +17,12 @@ import scipy.sparse as sp
 
 import betastar as bs
 import tables
+from timing import best_time, duration
+
+Solver = Callable[[Any, float, float], float]
 
 SMALL = list(tables.REAL)[:5]
-
-
-def timed(call: Callable[[], Any]) -> tuple[Any, float]:
-    """The result, and the best time of as many runs as fit in 0.2 s."""
-    times: list[float] = []
-    while sum(times) < 0.2:
-        start = time.perf_counter()
-        result = call()
-        times.append(time.perf_counter() - start)
-    return result, min(times)
+BUDGET = 0.2  # seconds of repeats for each figure
 
 
 def own() -> None:
@@ -57,25 +50,33 @@ def own() -> None:
         "agglomerate, 10,000 documents": lambda: bs.agglomerate(posts[:10_000])[-1],
     }
     for name, job in jobs.items():
-        result, seconds = timed(job)
-        print(f"{name:42} {seconds:9.5f} s  {result}", flush=True)
+        seconds, result = best_time(job, BUDGET)
+        print(f"{name:42} {duration(seconds):>9}  {result}", flush=True)
 
 
-def beside(peer: Callable[[Any, float, float], float], shares: list[float]) -> None:
+def objectives(solver: Solver, table: Any, betas: Any, alpha: float) -> list[float]:
+    return [solver(table, beta, alpha) for beta in betas]
+
+
+def beside(peer: Solver, shares: list[float]) -> None:
     """Compares objectives at these shares of each small table's threshold."""
     for alpha in (0, 0.5):
         for name in SMALL:
             table = tables.REAL[name]()
             table = table[table.any(axis=1)] / table.sum()
             betas = bs.beta_star(table, alpha=alpha).value * np.array(shares)
-            ours, our_time = timed(lambda: [bs.solve(table, beta, alpha=alpha).objective for beta in betas])  # noqa: B023
-            theirs, their_time = timed(lambda: [peer(table, beta, alpha) for beta in betas])  # noqa: B023
+            our_time, ours = best_time(partial(objectives, own_objective, table, betas, alpha), BUDGET)
+            their_time, theirs = best_time(partial(objectives, peer, table, betas, alpha), BUDGET)
             lead = np.subtract(ours, theirs)
             print(
-                f"α = {alpha:<3} {name[:16]:16} {our_time:8.4f} s against {their_time:8.3f} s, "
+                f"α = {alpha:<3} {name[:16]:16} {duration(our_time):>8} against {duration(their_time):>8}, "
                 f"ahead by {lead.min():.1e} to {lead.max():.1e} bits",
                 flush=True,
             )
+
+
+def own_objective(table: Any, beta: float, alpha: float) -> float:
+    return bs.solve(table, beta, alpha=alpha).objective
 
 
 def embo_objective(table: Any, beta: float, alpha: float) -> float:
@@ -104,10 +105,9 @@ def sib() -> None:
 
     posts = tables.newsgroups("doc_by_word")
     for table in (posts[::40], posts):
-        ours, our_time = timed(functools.partial(bs.cluster, table, 20, prior="uniform"))
-        theirs, their_time = timed(
-            functools.partial(SIB(20, random_state=0, n_init=4).fit, sp.csr_matrix(table, dtype=int))
-        )
+        our_time, ours = best_time(partial(bs.cluster, table, 20, prior="uniform"), BUDGET)
+        fit = SIB(20, random_state=0, n_init=4).fit
+        their_time, theirs = best_time(partial(fit, sp.csr_matrix(table, dtype=int)), BUDGET)
         members = sp.csr_array((np.ones(table.shape[0]), (theirs.labels_, np.arange(table.shape[0]))))
         kept = bs.Joint(members @ ours.source.table).mutual_information
         print(

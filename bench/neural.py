@@ -1,4 +1,4 @@
-"""Every figure in docs/neural.md: python bench/neural.py [PART ...] [--seeds N] [--picture FILE]
+"""Every figure in docs/neural-results.md: python bench/neural.py [PART ...] [--seeds N] [--picture FILE]
 
 It measures accuracy, not speed. Each seed draws its own data and weights. The digits need BETASTAR_DATA.
 """

@@ -1,13 +1,12 @@
 """Times the Gaussian, several targets, layers and the scikit-learn estimator, each at a small and a large size.
 
-Usage: python bench/variants.py [gaussian] [targets] [layers] [estimator] [vocabulary]
+Usage: python bench/variants.py [gaussian] [targets] [layers] [estimator] [vocabulary], with BETASTAR_DATA set.
 """
 
 from __future__ import annotations
 
 import argparse
 import csv
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -16,18 +15,9 @@ import numpy as np
 
 import betastar as bs
 import tables
+from timing import best_time, duration
 
 Row = tuple[str, Callable[[], Any]]
-
-
-def best_time(job: Callable[[], Any], budget: float = 1.0) -> tuple[float, Any]:
-    """The shortest of as many runs as start within `budget` seconds, and the result."""
-    times: list[float] = []
-    while sum(times) < budget:
-        start = time.perf_counter()
-        result = job()
-        times.append(time.perf_counter() - start)
-    return min(times), result
 
 
 def newsgroups() -> tuple[Any, Any, Any]:
@@ -111,4 +101,4 @@ if __name__ == "__main__":
     for chosen in parser.parse_args().parts:
         for label, work in parts[chosen]():
             seconds, outcome = best_time(work)
-            print(f"{chosen:<11}{label:<78}{1000 * seconds:>10.4g} ms", outcome if isinstance(outcome, float) else "")
+            print(f"{chosen:<11}{label:<78}{duration(seconds):>10}", outcome if isinstance(outcome, float) else "")

@@ -115,3 +115,15 @@ def test_bad_labels_are_named(y, cause):
 def test_a_regressor_is_refused():
     with pytest.raises(TypeError, match="scikit-learn classifier"):
         predicted(LinearRegression(), *flipped(100, 0.1))
+
+
+def test_class_weights_follow_the_callers_labels():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 1))
+    y = (x[:, 0] + rng.normal(size=400) > 0).astype(int)
+    expected = bs.Joint.from_classifier(LogisticRegression(class_weight={1: 9}), x, y).table
+    for low, high in ("no", "yes"), (1, 2):
+        weighted = LogisticRegression(class_weight={high: 9})
+        np.testing.assert_allclose(bs.Joint.from_classifier(weighted, x, np.where(y, high, low)).table, expected)
+    with pytest.raises(ValueError, match="class_weight has the class 2"):
+        bs.Joint.from_classifier(weighted, x, y)

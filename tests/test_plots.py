@@ -45,6 +45,15 @@ def test_one_encoder_needs_no_list(curve, ax, words):
     np.testing.assert_allclose(drawn(curve.plot(ax, words), "encoders").get_offsets(), [[score.rate, score.relevance]])
 
 
+def test_a_chain_of_layers_is_one_encoder(curve, ax):
+    chain = bs.layers(TABLE, [0.05, 0.2])
+    place = [chain.source_rate[-1], chain.relevance[-1]]
+    np.testing.assert_allclose(drawn(curve.plot(ax, chain), "encoders").get_offsets(), [place])
+    assert curve.score(chain).efficiency_loss == curve.score(chain.encoder).efficiency_loss
+    with pytest.raises(TypeError, match="ax must be matplotlib axes, not Layers"):
+        curve.plot(chain)
+
+
 def test_plane_shows_the_frontier_and_its_marks(curve, ax):
     score = curve.score([0, 1, 0, 1, 1])
     assert curve.plot(ax, {"scored": score, "plain": [0, 1, 0, 1, 1]}) is ax

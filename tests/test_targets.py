@@ -102,6 +102,14 @@ def test_bad_targets_are_refused(joints, weights, message):
         bs.Joint.from_targets(joints, weights)
 
 
+@pytest.mark.parametrize("estimate", [bs.estimate_beta_star, bs.held_out_frontier])
+def test_only_each_target_has_counts_to_resample(estimate):
+    joint = bs.Joint.from_targets([[[90, 10], [10, 90]], [[70, 30], [30, 70]]])
+    with pytest.raises(ValueError, match="several targets has no counts"):
+        estimate(joint)
+    assert repr(estimate(joint.targets[0])) == repr(estimate([[90, 10], [10, 90]]))
+
+
 def test_one_table_is_not_a_list_of_targets():
     with pytest.raises(TypeError, match="a list or a dict of tables"):
         bs.Joint.from_targets(bs.Joint(np.eye(2)))

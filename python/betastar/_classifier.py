@@ -37,7 +37,8 @@ def pooled_channel(
     samples = features.shape[0] if hasattr(features, "shape") else len(features)
     if samples != len(codes):
         raise ValueError(f"X has {samples} samples but y has {len(codes)}")
-    pools, favourites = _pools(_out_of_fold(classifier, features, codes, folds, seed_number(seed) % 2**32), codes)
+    seed = seed_number(seed) % 2**32
+    pools, favourites = _pools(_out_of_fold(_prepared(classifier, labels, seed), features, codes, folds, seed), codes)
     counts = np.zeros((len(favourites) + 1, len(labels)))
     np.add.at(counts, (pools, codes), 1)
     prior = sizes / samples
@@ -56,22 +57,30 @@ def class_codes(y: Any) -> Coded:
     return coded
 
 
-def _out_of_fold(classifier: Any, features: Any, codes: NDArray[Any], folds: int, seed: int) -> NDArray[np.float64]:
-    """Non-negative scores for each sample and class, from copies of the classifier that did not see the sample."""
-    from scipy.special import softmax
+def _prepared(classifier: Any, labels: Sequence[Hashable], seed: int) -> Any:
+    """A copy that trains on class numbers, and does not draw from NumPy's global generator."""
     from sklearn.base import BaseEstimator, clone, is_classifier
-    from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
     if not isinstance(classifier, BaseEstimator) or not is_classifier(classifier):
         raise TypeError(
             f"classifier must be a scikit-learn classifier such as LogisticRegression(), not {classifier!r}"
         )
-    classifier = clone(classifier)
-    # Left unseeded, it would draw from NumPy's global generator.
-    unseeded = [
-        name for name, value in classifier.get_params().items() if name.endswith("random_state") and value is None
-    ]
-    classifier.set_params(**dict.fromkeys(unseeded, seed))
+    changes: dict[str, Any] = {}
+    for name, value in classifier.get_params().items():
+        if name.endswith("random_state") and value is None:
+            changes[name] = seed
+        elif name.endswith("class_weight") and isinstance(value, dict):
+            if unknown := [label for label in value if label not in labels]:
+                raise ValueError(f"{name} has the class {unknown[0]!r}, which y does not have")
+            changes[name] = {code: value.get(label, 1) for code, label in enumerate(labels)}
+    return clone(classifier).set_params(**changes)
+
+
+def _out_of_fold(classifier: Any, features: Any, codes: NDArray[Any], folds: int, seed: int) -> NDArray[np.float64]:
+    """Non-negative scores for each sample and class, from copies of the classifier that did not see the sample."""
+    from scipy.special import softmax
+    from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
     method = next(name for name in ("predict_proba", "decision_function", "predict") if hasattr(classifier, name))
     splits = StratifiedKFold(folds, shuffle=True, random_state=seed)
     scores = cross_val_predict(classifier, features, codes, cv=splits, method=method).astype(np.float64)

@@ -28,7 +28,7 @@ class Measured(NamedTuple):
 
 
 def aligned_encoder(encoder: Any, source: Joint, name: str = "the encoder") -> Matrix:
-    """q(z|x) over the table's rows, from a matrix, one word for each row, a mapping, a `Joint` or a `Solution`."""
+    """q(z|x) over the table's rows, from a matrix, one word for each row, a mapping, a `Joint` or a result."""
     matrix, labels = _matrix_and_labels(encoder, name)
     order = None if labels is None else _row_order(labels, source, name)
     if order is not None:
@@ -109,6 +109,10 @@ def _normalised(matrix: Matrix, source: Joint, name: str) -> Matrix:
 
 
 def _matrix_and_labels(encoder: Any, name: str) -> tuple[Any, Labels | None]:
+    from ._layers import Layers
+
+    if isinstance(encoder, Layers):
+        return encoder.encoder, encoder[0].source.x_labels
     if isinstance(encoder, Solution):
         return compact_encoder(encoder), encoder.source.x_labels
     if isinstance(encoder, Joint):

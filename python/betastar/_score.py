@@ -54,8 +54,6 @@ class Score(Result):
 
 def score(frontier: Frontier, encoder: Any) -> Score:
     source = frontier.source
-    if isinstance(encoder, Solution) and encoder.source.x_labels == source.x_labels:
-        encoder = compact_encoder(encoder)
     matrix = aligned_encoder(encoder, source)
     place = measure(matrix, source)
     height, optimum = _Height(frontier).at(place)

@@ -63,6 +63,11 @@ def _in_order(x: Any, y: Any, options: dict[str, Any]) -> Windows:
 
 
 def _of_counts(joint: Joint) -> Sample:
+    if joint.targets:
+        raise ValueError(
+            "a joint of several targets has no counts to resample, as its tables do not say which values occurred "
+            "together; estimate each of its .targets, or count all the targets as one y"
+        )
     if not joint.total <= _LARGEST_SAMPLE:
         raise ValueError(f"the counts add up to {joint.total:.6g}; the limit is {_LARGEST_SAMPLE:g} samples")
     table = joint.table

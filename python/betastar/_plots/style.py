@@ -28,6 +28,8 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
     if ax is None:
         pyplot = optional_import("matplotlib.pyplot", "plot", "plotting")
         ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+    elif not hasattr(ax, "set_xlabel"):
+        raise TypeError(f"ax must be matplotlib axes, not {type(ax).__name__}")
     return ax
 
 
