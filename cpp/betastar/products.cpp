@@ -56,6 +56,7 @@ EIGEN_ALWAYS_INLINE void tile(Factor<Real> left, Factor<Source> ahead, Operands<
 #pragma GCC unroll 8
     for (int j = 0; j < Packs; ++j) sums[i][j] = kSingle<Real> ? Pack(0.0) : start(i, j);
   }
+#pragma GCC unroll 4
   for (Index k = 0; k < depth; ++k) {
     // One fetch in each step covers the tile, whichever way it lies.
     Eigen::internal::prefetch(ahead.from(k % 8, k).data);
