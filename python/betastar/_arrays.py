@@ -52,6 +52,19 @@ def frame_labels(table: Any) -> tuple[Labels | None, Labels | None]:
     return (tuple(table.index) if hasattr(table, "index") else None), tuple(table.columns)
 
 
+def column_order(table: Any, wanted: Labels, name: str) -> list[int] | None:
+    """Where a DataFrame has each of the wanted columns, or None to take them by position."""
+    given = frame_labels(table)[1]
+    if given is None or isinstance(wanted, range) or given == tuple(wanted):
+        return None
+    place = {label: column for column, label in enumerate(given)}
+    if missing := [label for label in wanted if label not in place]:
+        raise ValueError(f"{name} has no column {missing[0]!r}; a DataFrame's columns are matched by name")
+    if len(place) < len(given):
+        raise ValueError(f"{name}'s columns cannot be matched by name, because a name is repeated")
+    return [place[label] for label in wanted]
+
+
 def as_floats(values: Any, name: str) -> Floats:
     """A float64 array of any shape; the caller's own if it is one already."""
     if hasattr(values, "to_numpy") and hasattr(values, "isna"):

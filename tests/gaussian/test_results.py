@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -21,6 +22,17 @@ def test_an_optimum_in_any_basis_loses_nothing():
     score = bs.frontier(PAIR).score(np.array([[0.6, 0.8], [-0.8, 0.6]]) @ optimum.projection)
     assert (score.rate, score.relevance, score.beta) == pytest.approx((optimum.rate, optimum.relevance, 0.1))
     assert (score.efficiency_loss, score.gnid) == pytest.approx((0, 0), abs=1e-12)
+
+
+def test_a_data_frames_columns_are_matched_by_name(round_trip):
+    samples = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=["a", "b", "y"])
+    x, covariance = samples[["a", "b"]], samples.cov()
+    pairs = bs.Gaussian.from_samples(x, samples.y), bs.Gaussian(x.cov(), covariance.y["y"], covariance.y[["a", "b"]])
+    for pair in pairs:
+        solution = round_trip(bs.solve(pair, rate=1))
+        np.testing.assert_allclose(solution.transform(x[["b", "a"]]), solution.transform(x.to_numpy()))
+        with pytest.raises(ValueError, match="no column 'b'"):
+            solution.transform(samples[["a", "y"]])
 
 
 def test_an_irrelevant_projection_loses_everything():

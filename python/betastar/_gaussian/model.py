@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Floats, as_floats, is_sparse, read_only
+from .._arrays import Floats, Labels, as_floats, frame_labels, is_sparse, read_only
 from .._checks import LN2, require_memory
 from . import canonical
 
@@ -20,7 +20,7 @@ class Gaussian:
 
     Numbers stand for 1×1 matrices. Collinear and constant columns are allowed, and the units do not matter.
     `correlations` holds the canonical correlations above 0, largest first. Row i of `directions` maps x − `mean_x` to
-    the variate of unit variance that has correlation i.
+    the variate of unit variance that has correlation i. `x_labels` names X's columns, if they came in a DataFrame.
 
     >>> Gaussian(1, 4, 1.6).correlations.round(6).tolist()
     [0.8]
@@ -32,6 +32,7 @@ class Gaussian:
     mean_x: Floats
     correlations: Floats
     directions: Floats
+    x_labels: Labels
 
     def __init__(self, cov_x: ArrayLike, cov_y: ArrayLike, cov_xy: ArrayLike) -> None:
         within_x, within_y = _covariance(cov_x, "cov_x"), _covariance(cov_y, "cov_y")
@@ -45,7 +46,8 @@ class Gaussian:
         _require_memory(sum(shape))
         covariance = np.block([[within_x, between], [between.T, within_y]])
         epsilon = max(map(_epsilon, (cov_x, cov_y, cov_xy)))
-        self._hold(covariance, np.zeros(shape[0]), canonical.of_covariance(covariance, shape[0], epsilon))
+        analysis = canonical.of_covariance(covariance, shape[0], epsilon)
+        self._hold(covariance, np.zeros(shape[0]), analysis, frame_labels(cov_x)[1])
 
     @classmethod
     def from_samples(cls, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> Gaussian:
@@ -64,7 +66,7 @@ class Gaussian:
         mean_x, mean_y = _mean(rows_x, counts / count, "x"), _mean(rows_y, counts / count, "y")
         samples = canonical.Samples(rows_x, rows_y, np.r_[mean_x, mean_y], None if weights is None else counts, count)
         covariance, analysis = canonical.of_samples(samples, _epsilon(x), _epsilon(y))
-        return cls.__new__(cls)._hold(covariance, mean_x, analysis)
+        return cls.__new__(cls)._hold(covariance, mean_x, analysis, frame_labels(x)[1])
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -94,13 +96,15 @@ class Gaussian:
     def __repr__(self) -> str:
         return f"Gaussian({self.shape[0]:,} × {self.shape[1]:,}, I(X;Y) = {self.mutual_information:.6g} bits)"
 
-    def __setstate__(self, state: dict[str, Floats]) -> None:
-        self.__dict__.update({name: read_only(array) for name, array in state.items()})
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update({name: value if name == "x_labels" else read_only(value) for name, value in state.items()})
 
-    def _hold(self, covariance: Floats, mean_x: Floats, analysis: canonical.Canonical) -> Gaussian:
+    def _hold(
+        self, covariance: Floats, mean_x: Floats, analysis: canonical.Canonical, x_labels: Labels | None = None
+    ) -> Gaussian:
         x, y = slice(len(mean_x)), slice(len(mean_x), None)
         blocks = {"cov_x": covariance[x, x], "cov_y": covariance[y, y], "cov_xy": covariance[x, y]}
-        self.__setstate__(blocks | {"mean_x": mean_x} | analysis._asdict())
+        self.__setstate__(blocks | {"mean_x": mean_x, "x_labels": x_labels or range(len(mean_x))} | analysis._asdict())
         return self
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._arrays import Floats, as_floats, read_only
+from .._arrays import Floats, as_floats, column_order, read_only
 from .._checks import LN2
 from .._frontier import Frontier, Transition
 from .._runtime import Progress
@@ -133,12 +133,14 @@ class GaussianSolution(Solution):
         return read_only(np.isfinite(self._signal_to_noise).astype(np.float64))
 
     def transform(self, x: ArrayLike) -> Floats:
-        """The mean of Z given each row of `x`, that is, Z without its noise."""
+        """The mean of Z given each row of `x`, that is, Z without its noise. A DataFrame is matched by name."""
         samples, width = as_floats(x, "x"), self.source.shape[0]
         if width == 1 and samples.ndim < 2:
             samples = samples[..., None]
         if samples.shape[-1:] != (width,):
             raise ValueError(f"x has shape {samples.shape}, but this Gaussian's X has {width} columns")
+        if order := column_order(x, self.source.x_labels, "x"):
+            samples = samples[:, order]
         return (samples - self.source.mean_x) @ self.projection.T
 
     @cached_property

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays import Csr, Matrix, as_matrix, frame_labels, is_sparse, row_sums
+from .._arrays import Csr, Matrix, as_matrix, column_order, is_sparse, row_sums
 from .._checks import require_memory
 from .._encodings import Partition, Softmax
 from .._native import core
@@ -70,13 +70,8 @@ def _known_columns(rows: Any, solution: Solution) -> Matrix:
     checked_row_sums(matrix, "rows")
 
     columns = source._columns
-    names = frame_labels(rows)[1]
-    if names is not None and not isinstance(source.y_labels, range) and names != tuple(source.y_labels):
-        place = {name: column for column, name in enumerate(names)}
-        missing = [name for name in source.y_labels if name not in place]
-        if missing:
-            raise ValueError(f"rows has no column {missing[0]!r}; a DataFrame's columns are matched by name")
-        columns = np.array([place[name] for name in source.y_labels])[columns]
+    if order := column_order(rows, source.y_labels, "rows"):
+        columns = np.array(order)[columns]
     elif len(columns) == source.shape[1]:
         return matrix
     return as_matrix((matrix.to_scipy() if isinstance(matrix, Csr) else matrix)[:, columns], "rows")

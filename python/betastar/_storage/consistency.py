@@ -139,6 +139,7 @@ def build_gaussian(**arrays: Any) -> Gaussian:
     shapes = {"cov_x": (x, x), "cov_y": (y, y), "mean_x": (x,), "directions": (len(correlations), x)}
     require(all(arrays[name].shape == shape for name, shape in shapes.items()), "the matrices do not fit each other")
     require(((correlations > 0) & (correlations <= 1)).all(), "a correlation is out of range")
+    require(len(arrays["x_labels"]) == x, "the labels do not fit the columns")
     gaussian = Gaussian.__new__(Gaussian)
     gaussian.__setstate__(arrays)
     return gaussian

@@ -174,7 +174,8 @@ RECORDS = {
     ),
     "gaussian": Record(
         Gaussian,
-        dict.fromkeys(("cov_x", "cov_y", "cov_xy", "directions"), MATRIX) | {"mean_x": VECTOR, "correlations": VECTOR},
+        dict.fromkeys(("cov_x", "cov_y", "cov_xy", "directions"), MATRIX)
+        | {"mean_x": VECTOR, "correlations": VECTOR, "x_labels": LABELS},
         split=vars,
         build=consistency.build_gaussian,
     ),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays import Floats, Labels, frame_labels
+from .._arrays import Floats, Labels, column_order
 from .._classifier import class_codes
 from ._checks import matrix, numbers, to_numpy
 
@@ -28,20 +28,17 @@ class Standardiser:
 
 
 class Inputs(NamedTuple):
-    """The scaling of the features, and their names if they came in a data frame."""
+    """The scaling of the features, and their names: a data frame's, or else a range."""
 
     standardise: Standardiser
-    names: Labels | None
+    names: Labels
 
     def encode(self, x: Any) -> Floats:
-        samples, width, given = matrix("x", x), len(self.standardise.mean), frame_labels(x)[1]
+        samples, width = matrix("x", x), len(self.names)
         if samples.shape[1] != width:
             raise ValueError(f"x has {samples.shape[1]} features in each row, but the model takes {width}")
-        if self.names is not None and given is not None and given != self.names:
-            if missing := [name for name in self.names if name not in given]:
-                raise ValueError(f"x has no column {missing[0]!r}; a data frame's columns are matched by name")
-            samples = samples[:, [given.index(name) for name in self.names]]
-        return self.standardise(samples)
+        order = column_order(x, self.names, "x")
+        return self.standardise(samples if order is None else samples[:, order])
 
 
 class Classes(NamedTuple):

@@ -46,8 +46,8 @@ def estimate_information(
 ) -> Information:
     """Estimate I(X;Y) from paired rows of numbers with "mine" or "infonce".
 
-    The critic trains on 60% of the samples, its best weights are chosen on 10%, and the estimate comes from
-    the other 30%. A poor critic makes it low.
+    The estimate comes from 30% of the samples, the best weights are chosen on up to 10%, and the critic trains on
+    the rest. A poor critic makes it low.
     """
     one_of("estimator", estimator, CRITICS)
     steps, batch_size = whole_number(steps, "steps", 1), whole_number(batch_size, "batch_size", 2)

@@ -71,7 +71,7 @@ class Trainer:
         self._targets, coded = Classes.of(y) if task == "classification" else Quantities.of(y)
         same_length(samples, coded)
         test, validation, training = _split(len(samples), held_out, seed)
-        self._inputs = Inputs(Standardiser(samples[training]), frame_labels(x)[1])
+        self._inputs = Inputs(Standardiser(samples[training]), frame_labels(x)[1] or range(samples.shape[1]))
         # Arrays, because sending tensors to another process moves them into shared memory, which a container may lack.
         self._parts = [
             (self._inputs.standardise(samples[rows]).astype(np.float32), coded[rows])
