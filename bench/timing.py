@@ -32,6 +32,12 @@ def best_time(job: Callable[[], Any], budget: float = 1.0, pause: float = PAUSE)
             return Timed(best, result)
 
 
+def race(*jobs: Callable[[], Any], budget: float = 1.0, rounds: int = 4, pause: float = PAUSE) -> list[Timed]:
+    """The best time of each job, taking turns, so that a slow spell of a shared machine does not fall on one alone."""
+    turns = [[best_time(job, budget / rounds, pause) for job in jobs] for _ in range(rounds)]
+    return [min(runs, key=lambda run: run.seconds) for runs in zip(*turns, strict=True)]
+
+
 def in_child(function: Callable[..., Any], *arguments: Any) -> Any:
     """Calls a function in a forked process, which inherits the inputs made so far and has a peak memory of its own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:

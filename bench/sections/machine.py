@@ -8,6 +8,7 @@ import subprocess
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -15,23 +16,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 import betastar as bs
-from timing import against_target, best_time, duration, print_table
+from timing import against_target, best_time, duration, print_table, race, times
 
 from .answers import CAITHNESS
 from .inputs import Input, random_encoder, table_of
 
 LARGE, SMALL = 1.8, 0.95  # the target speed-ups
 THREADED = [
-    (Input(200_000, 30), "Joint", None),
     (Input(200_000, 30), "30 iterations, K = 64", LARGE),
     (Input(200_000, 30), "beta_star", LARGE),
     (Input(200_000, 30), "solve at 0.9 β*", LARGE),
     (Input(2000, 5000), "30 iterations, K = 64", LARGE),
     (Input(50_000, 20_000, "Zipf", per_row=30), "30 iterations, K = 64", LARGE),
     (Input(50_000, 20_000, "Zipf", per_row=30), "beta_star", LARGE),
+    (Input(50_000, 20_000, "Zipf", per_row=30), "solve at 0.9 β*", LARGE),
+    (Input(1_000_000, 50), "beta_star", LARGE),
+    (Input(1_000_000, 100_000, per_row=20), "beta_star", LARGE),
     (Input(200, 200), "frontier, 30 points", SMALL),
     (Input(64, 16), "frontier, 30 points", SMALL),
     (Input(64, 16), "30 iterations, K = 64", SMALL),
@@ -73,19 +76,25 @@ def hardware(_: Namespace) -> None:
 def threads(options: Namespace) -> None:
     def rows() -> Iterator[tuple[object, ...]]:
         for spec, call, target in THREADED:
-            job, seconds = _job(call, table_of(spec.sized(options))), []
-            for count in (1, 2):
-                with threadpool_limits(count, "openmp"):
-                    seconds.append(best_time(job, options.budget, pause=0).seconds)
-            yield (
-                spec.sized(options),
-                call,
-                *map(duration, seconds),
-                *against_target(round(seconds[0] / seconds[1], 2), target),
-            )
+            job = _job(call, table_of(spec.sized(options)))
+            alone = partial(job, threads=1)
+            sides = alone, partial(job, threads=2), partial(_twice_at_once, alone)
+            one, two, both = (run.seconds for run in race(*sides, budget=2 * options.budget, pause=0))
+            ratio = against_target(round(one / two, 2), target)
+            ceiling = times(2 * one / both) if target == LARGE else ""
+            yield spec.sized(options), call, duration(one), duration(two), *ratio, ceiling
 
-    note = "A second thread should give 1.8× on a large problem, and never slow a small one beyond 5% of noise."
-    print_table("Threads", note, ["Table", "Call", "One thread", "Two", "Ratio", "Target"], rows())
+    note = (
+        "A second thread should give 1.8× on a large problem, and never slow a small one beyond 5% of noise. The last "
+        "column is what the machine gives two separate one-thread calls at once, which share only caches and memory."
+    )
+    print_table("Threads", note, ["Table", "Call", "One thread", "Two", "Ratio", "Target", "Separate calls"], rows())
+
+
+def _twice_at_once(job: Callable[[], Any]) -> None:
+    with ThreadPoolExecutor(2) as pool:
+        for future in [pool.submit(job), pool.submit(job)]:
+            future.result()
 
 
 def startup(options: Namespace) -> None:
@@ -97,10 +106,8 @@ def startup(options: Namespace) -> None:
     print_table("Start-up", "A whole process; the commands read the Caithness table.", ["Command", "Time"], rows)
 
 
-def _job(call: str, table: Any) -> Callable[[], Any]:
+def _job(call: str, table: Any) -> Callable[..., Any]:
     joint = bs.Joint(table)
-    if call == "Joint":
-        return partial(bs.Joint, table)
     if call == "beta_star":
         return partial(bs.beta_star, joint)
     if call.startswith("solve"):

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 import betastar as bs
 import numpy_ib
 import tables
-from timing import Timed, against_target, best_time, duration, print_table
+from timing import Timed, against_target, duration, print_table, race
 
 from .inputs import HAS_DATA, Input, random_encoder, table_of
 
@@ -51,16 +50,15 @@ def _rows(options: Namespace) -> Iterator[tuple[object, ...]]:
         table = table[:, table.sum(axis=0) > 0]
         start = random_encoder(table.shape[0], clusters)
         count = int(np.clip(5e7 / (start.size + table.size), 10, 50 if options.quick else 1000))
-        theirs = _each(partial(numpy_ib.iterate, numpy_ib.Problem(table), BETA, start), count, options)
-        ours = _each(partial(bs.blahut_arimoto, bs.Joint(table), BETA, start), count, options)
+        sides = (
+            partial(numpy_ib.iterate, numpy_ib.Problem(table), BETA, start),
+            partial(bs.blahut_arimoto, bs.Joint(table), BETA, start),
+        )
+        jobs = [partial(side, updates) for side in sides for updates in (1, count + 1)]
+        runs = race(*jobs, budget=options.budget, pause=0.15 * options.budget)
+        theirs, ours = (Timed((many.seconds - one.seconds) / count, many.result) for one, many in (runs[:2], runs[2:]))
         yield (
             *(name, clusters, duration(theirs.seconds), duration(ours.seconds)),
             *against_target(theirs.seconds / ours.seconds, target),
             f"{np.abs(ours.result.encoder - theirs.result).max():.0e}",
         )
-
-
-def _each(iterate: Callable[[int], Any], count: int, options: Namespace) -> Timed:
-    one = best_time(partial(iterate, 1), options.budget / 3)
-    many = best_time(partial(iterate, count + 1), options.budget, pause=0)
-    return Timed((many.seconds - one.seconds) / count, many.result)

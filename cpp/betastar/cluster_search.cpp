@@ -158,7 +158,9 @@ ClusterSearch::Outcome ClusterSearch::grow(Mixture mixture, double beta) {
     const bool full = (mixture.size() >= limit_ || crowded_) && !exhausted;
     const double share = growing ? kRoughShare : full ? capped_share() : 0;
     const double excess = careful && !growing && !full ? tolerance_ / 3 : kInfinity;
-    Outcome now{settle(std::move(mixture), beta, {.gain = gain, .excess = excess, .gain_share = share}), {}};
+    const RefineLimits limits{
+        .gain = gain, .excess = excess, .provisional = !careful && gain > final_gain, .gain_share = share};
+    Outcome now{settle(std::move(mixture), beta, limits), {}};
     if (context().out_of_time()) now.refined.settled = false;
     const bool risen = now.refined.bound - best_bound > kFruitlessGain * tolerance_;
     best_bound = std::max(best_bound, now.refined.bound);

@@ -168,7 +168,8 @@ std::vector<Point> frontier_at(Solver& solver, std::vector<double> betas) {
   } else {
     solver.context().parallel_jobs(runs, [&](Index run, Context& context) {
       Solver own(solver, run + 1, context);
-      trace(own, share(count, runs, upward ? run : runs - 1 - run));  // the slowest first
+      // The slowest runs go first: the most clusters are at one end, and the most updates at the other.
+      trace(own, share(count, runs, run % 2 == 0 ? run / 2 : runs - 1 - run / 2));
     });
   }
   if (upward) std::reverse(points.begin(), points.end());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "betastar/proofs.hpp"
 #include "betastar/starts.hpp"
@@ -35,13 +36,19 @@ std::vector<Home> homes_of(const Table& table, const Mixture& mixture, double be
       sweep_cost(table) / static_cast<double>(table.rows()) * static_cast<double>(width * std::ssize(rows));
   for_parts(context, std::ssize(rows), work, [&](Range part) {
     const RowVector zeros = RowVector::Zero(width);
-    RowVector fits(width);
-    for (Index i = part.begin; i < part.end; ++i) {
-      gather<double>(table.channel(), {rows[i], rows[i] + 1}, {scores.data(), width}, zeros.data(), {fits.data(), 0},
-                     width);
-      Index home = 0;
-      (fits.head(mixture.size()) + beta * mixture.log_weights).maxCoeff(&home);
-      homes[i] = {home, rows[i], table.row_information[rows[i]] - fits[home]};
+    Matrix fits(std::min(part.size(), kMostBlockRows), width);
+    for (Index first = part.begin, count = 1; first < part.end; first += count) {
+      // Adjacent rows share one product.
+      count = 1;
+      while (first + count < part.end && count < fits.rows() && rows[first + count] == rows[first] + count) ++count;
+      gather<double>(table.channel(), {rows[first], rows[first] + count}, {scores.data(), width}, zeros.data(),
+                     {fits.data(), width}, width);
+      for (Index i = 0; i < count; ++i) {
+        const Index x = rows[first + i];
+        Index home = 0;
+        (fits.row(i).head(mixture.size()) + beta * mixture.log_weights).maxCoeff(&home);
+        homes[first + i] = {home, x, table.row_information[x] - fits(i, home)};
+      }
     }
   });
   return homes;
@@ -69,10 +76,14 @@ std::vector<Index> draw_rows(const Table& table, const Refined& solution, double
 // Starts that are sharper than the solution's clusters: single rows, and clusters leaning towards one row.
 void add_row_starts(const Table& table, const Refined& solution, double beta, Index count, Random& random,
                     StartList& starts, Context& context) {
-  // A row's regret and mass bound c at the row from below.
   const Index sharp = table.rows() <= count ? table.rows() : count * 3 / 5;
-  const auto promise = evaluate<Vector>(beta * table.p_x.log() + regrets(table, solution, beta), context, 40);
-  std::vector<Index> rows = largest(promise, sharp, context);
+  std::vector<Index> rows(sharp);
+  std::iota(rows.begin(), rows.end(), 0);
+  if (sharp < table.rows()) {
+    // A row's regret and mass bound c at the row from below.
+    const auto promise = beta * table.p_x.log() + regrets(table, solution, beta);
+    rows = largest(evaluate<Vector>(promise, context, 40), sharp, context);
+  }
   if (count > sharp) {
     for (const Index x : draw_rows(table, solution, beta, count - sharp, random, context)) rows.push_back(x);
   }

@@ -237,7 +237,7 @@ Refined refine_in_single(const Table& table, const Mixture& start, Tradeoff trad
                          Context& context) {
   limits.excess = kInfinity;
   IterationOf<float> iteration(table, context);
-  return Refiner(iteration, tradeoff, limits, noise).run(start, 1, limits.gain_share > 0);
+  return Refiner(iteration, tradeoff, limits, noise).run(start, 1, limits.gain_share > 0 || limits.provisional);
 }
 
 }  // namespace
@@ -250,7 +250,7 @@ Refined refine(Iteration& iteration, const Mixture& start, Tradeoff tradeoff, co
   if (noise > kMostNoise || (!rough && tradeoff.beta * noise * noise > limits.gain) || start.size() <= Pack::size)
     return exact.run(start);
   Refined single = refine_in_single(iteration.table(), start, tradeoff, limits, noise, iteration.context());
-  if (rough) return single;
+  if (rough || limits.provisional) return single;
   return exact.confirm(single);
 }
 

@@ -12,6 +12,7 @@ struct RefineLimits {
   double negligible = 0;      // a cluster may be merged away if that costs less than this
   Index most_updates = 1;
   Index most_polishing_updates = 0;  // after this many, `excess` is waived
+  bool provisional = false;          // another refinement will follow this one
   double gain_share = 0;             // of the objective, added to `gain`
 };
 
@@ -25,7 +26,7 @@ struct Refined {
 };
 
 // Where single precision is fine enough it does the work, and double precision checks the result and goes on if need
-// be. A refinement with a `gain_share` is rough, and is not checked.
+// be. One that is provisional, or rough for having a `gain_share`, is not checked.
 Refined refine(Iteration& iteration, const Mixture& start, Tradeoff tradeoff, const RefineLimits& limits);
 
 }  // namespace betastar

@@ -10,7 +10,11 @@ namespace {
 
 // A private copy of the mass pays for itself once a part holds this many cells for each column.
 constexpr double kCellsPerColumnInPart = 48;
-constexpr Index kLargestPrivateMass = Index{1} << 15;
+constexpr Index kLargestCachedMass = Index{1} << 15;
+// When columns are shared out, every thread visits every sparse row. For a state this narrow that costs more than
+// copies.
+constexpr Index kNarrowBytes = 128;
+constexpr double kCellsPerColumnInNarrowPart = 12;
 constexpr Index kSharedBytes = Index{1} << 23;
 
 // Like `share`, but cut where the products' tiles end.
@@ -60,10 +64,12 @@ void SweepOf<Real>::run(const MatrixOf<Real>* scores, const RowVector& bias, Ind
     return;
   }
   resize_large(*mass, table_.cols(), width_);
-  const double share_of_part =
-      kCellsPerColumnInPart * static_cast<double>(table_.cols()) / static_cast<double>(table_.stored());
+  const bool cached = mass_size <= kLargestCachedMass;
+  const bool narrow = table_.sparse() && width_ * Index{sizeof(Real)} <= kNarrowBytes;
+  const double share_of_part = (cached ? kCellsPerColumnInPart : kCellsPerColumnInNarrowPart) *
+                               static_cast<double>(table_.cols()) / static_cast<double>(table_.stored());
   const Index parts = part_count(ceil_div(table_.rows(), 24), work, std::max(1.5e5, share_of_part * work));
-  if (work < 6e5 || (mass_size <= kLargestPrivateMass && parts >= 2)) {
+  if (work < 6e5 || ((cached || narrow) && parts >= 2)) {
     run_fused(parts, mass);
   } else {
     run_by_columns(*mass);
@@ -81,14 +87,18 @@ void SweepOf<Real>::weigh(Range rows, Strided<Real> values, Index part) {
 template <class Real>
 void SweepOf<Real>::run_fused(Index parts, MatrixOf<Real>* mass) {
   const Index mass_size = mass != nullptr ? mass->size() : 0;
-  reserve(shared_, (parts - 1) * mass_size);
-  const auto mass_of = [&](Index part) { return part == 0 ? mass->data() : shared_.data() + (part - 1) * mass_size; };
-  clear_tallies(parts);
-  context_.parallel_for(parts, sweep_cost(table_) * static_cast<double>(width_), [&](Index part, int worker) {
+  // The parts run in waves, so that the copies of a large mass are no more than the threads.
+  const Index wave =
+      std::min(parts, std::max<Index>(context_.threads(), kSharedBytes / (1 + mass_size * Index{sizeof(Real)})));
+  reserve(shared_, (wave == parts ? wave - 1 : wave) * mass_size);
+  const auto mass_of = [&](Index part) {
+    return part == 0 ? mass->data() : shared_.data() + (part - 1) % wave * mass_size;
+  };
+  const auto run_part = [&](Index part, int worker) {
     reserve(scratch_[worker], block_rows_ * stride_);
     const Strided<Real> values{scratch_[worker].data(), stride_};
     if (mass != nullptr) std::fill_n(mass_of(part), mass_size, Real{0});
-    const Range own = share(table_.rows(), parts, part);
+    const Range own = table_.rows_holding(share(table_.stored(), parts, part));
     for (Index first = own.begin; first < own.end; first += block_rows_) {
       const Range rows{first, std::min(first + block_rows_, own.end)};
       weigh(rows, values, part);
@@ -96,15 +106,21 @@ void SweepOf<Real>::run_fused(Index parts, MatrixOf<Real>* mass) {
       scatter<Real>(table_.channel(), rows, {0, table_.cols()}, {values.data, stride_}, {mass_of(part), width_},
                     width_);
     }
-  });
+  };
+  clear_tallies(parts);
+  for (Index first = 0; first < parts; first += wave) {
+    const Index count = std::min(wave, parts - first);
+    const double work = sweep_cost(table_) * static_cast<double>(width_ * count) / static_cast<double>(parts);
+    context_.parallel_for(count, work, [&](Index index, int worker) { run_part(first + index, worker); });
+    if (mass == nullptr || parts == 1) continue;
+    for_parts(context_, table_.cols(), 8.0 * static_cast<double>(count * mass_size), [&](Range cols) {
+      for (Index part = std::max<Index>(first, 1); part < first + count; ++part) {
+        mass->middleRows(cols.begin, cols.size()) +=
+            Eigen::Map<const MatrixOf<Real>>(mass_of(part) + cols.begin * width_, cols.size(), width_);
+      }
+    });
+  }
   total_tallies(parts);
-  if (mass == nullptr || parts == 1) return;
-  for_parts(context_, table_.cols(), 4.0 * static_cast<double>(parts * mass_size), [&](Range cols) {
-    for (Index part = 1; part < parts; ++part) {
-      mass->middleRows(cols.begin, cols.size()) +=
-          Eigen::Map<const MatrixOf<Real>>(mass_of(part) + cols.begin * width_, cols.size(), width_);
-    }
-  });
 }
 
 // For a wide table, where copies of the mass would cost too much: threads share out a run of rows to weigh, and then
@@ -120,7 +136,7 @@ void SweepOf<Real>::run_by_columns(MatrixOf<Real>& mass) {
       table_.sparse() ? context_.threads() : std::min<Index>(context_.threads(), ceil_div(table_.cols(), 12));
   const auto column_edge = [&](Index part) -> Index {
     const auto& before = table_.cells_before;
-    return std::lower_bound(before.begin(), before.end(), table_.stored() * part / column_parts) - before.begin();
+    return std::ranges::lower_bound(before, table_.stored() * part / column_parts) - before.begin();
   };
   reserve(shared_, longest * stride_);
   clear_tallies(row_parts);
@@ -135,7 +151,6 @@ void SweepOf<Real>::run_by_columns(MatrixOf<Real>& mass) {
     });
     context_.parallel_for(column_parts, work, [&](Index part, int) {
       const Range cols{column_edge(part), column_edge(part + 1)};
-
       scatter<Real>(table_.channel(), run, cols, {shared_.data(), stride_}, {mass.data(), width_}, width_, index == 0);
     });
   }

@@ -135,6 +135,10 @@ class Joint:
         """The joint of both tables' counts, with rows and columns matched by label."""
         if not isinstance(other, Joint):
             return NotImplemented
+        if self._targets or other._targets:
+            raise ValueError(
+                "a joint of several targets has no counts to add; add each target's, then use from_targets"
+            )
         joint = Joint(*add_counts(*(Counts(part.counts, part.x_labels, part.y_labels) for part in (self, other))))
         if self._windows or other._windows:
             joint._windows = ORDER_LOST
