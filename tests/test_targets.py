@@ -120,3 +120,9 @@ def test_a_uniform_prior_reweighs_each_target():
     found = bs.cluster(bs.Joint.from_targets([table, table[:, ::-1]]), 2, prior="uniform")
     alone = bs.cluster(table, 2, prior="uniform").relevance
     assert [found.relevance, *found.target_relevance.values()] == pytest.approx([alone] * 3)
+
+
+def test_joints_of_targets_are_not_added():
+    joint = bs.Joint.from_targets([[[9, 1], [1, 9]], [[1, 0], [0, 1]]])
+    with pytest.raises(ValueError, match="several targets"):
+        joint + joint

@@ -43,47 +43,53 @@ struct Operands {
   }
 };
 
-// Meanwhile it fetches the same tile of `ahead`.
-template <int Height, int Packs, class Real, class Source>
-EIGEN_ALWAYS_INLINE void tile(Factor<Real> left, Factor<Source> ahead, Operands<Real> with, Index depth) {
+// out(i) = start(i) + the sum over k of left(i, k) * right(k), where all but `left` give a row of Packs packs.
+template <int Height, int Packs, class Real>
+EIGEN_ALWAYS_INLINE void tile(Index depth, const auto& left, const auto& right, const auto& start, const auto& out) {
   using Pack = PackOf<Real>;
-  const auto start = [&](int i, int j) { return Pack::load(with.start.row(i) + j * Pack::size); };
-
   Pack sums[Height][Packs];
   // In single precision the start is added last, since a large one would swallow small terms.
 #pragma GCC unroll 8
   for (int i = 0; i < Height; ++i) {
 #pragma GCC unroll 8
-    for (int j = 0; j < Packs; ++j) sums[i][j] = kSingle<Real> ? Pack(0.0) : start(i, j);
+    for (int j = 0; j < Packs; ++j) sums[i][j] = kSingle<Real> ? Pack(0.0) : Pack::load(start(i) + j * Pack::size);
   }
 #pragma GCC unroll 4
   for (Index k = 0; k < depth; ++k) {
-    // One fetch in each step covers the tile, whichever way it lies.
-    Eigen::internal::prefetch(ahead.from(k % 8, k).data);
+    const Real* source = right(k);
     Pack line[Packs];
 #pragma GCC unroll 8
-    for (int j = 0; j < Packs; ++j) line[j] = Pack::load(with.right.row(k) + j * Pack::size);
+    for (int j = 0; j < Packs; ++j) line[j] = Pack::load(source + j * Pack::size);
 #pragma GCC unroll 8
     for (int i = 0; i < Height; ++i) {
-      const Pack factor = left.data[i * left.row_step + k * left.depth_step];
+      const Pack factor = left(i, k);
 #pragma GCC unroll 8
       for (int j = 0; j < Packs; ++j) sums[i][j] = fma(factor, line[j], sums[i][j]);
     }
   }
 #pragma GCC unroll 8
   for (int i = 0; i < Height; ++i) {
+    Real* target = out(i);
 #pragma GCC unroll 8
     for (int j = 0; j < Packs; ++j) {
-      (kSingle<Real> ? sums[i][j] + start(i, j) : sums[i][j]).store(with.out.row(i) + j * Pack::size);
+      (kSingle<Real> ? sums[i][j] + Pack::load(start(i) + j * Pack::size) : sums[i][j]).store(target + j * Pack::size);
     }
   }
 }
 
-// One panel of columns, in the tallest tiles that fit the registers and then in ever shorter ones.
+// One panel of columns, in the tallest tiles that fit the registers and then in ever shorter ones. Meanwhile it
+// fetches the same part of `ahead`.
 template <int Packs, int Height = std::min(8, kAccumulators / Packs), class Real, class Source>
 void panel(Factor<Real> left, Factor<Source> ahead, Operands<Real> with, Index rows, Index depth) {
   for (; rows >= Height; rows -= Height) {
-    tile<Height, Packs>(left, ahead, with, depth);
+    const auto right = [&](Index k) {
+      // One fetch in each step covers the tile, whichever way it lies.
+      Eigen::internal::prefetch(ahead.from(k % 8, k).data);
+      return with.right.row(k);
+    };
+    tile<Height, Packs, Real>(
+        depth, [&](int i, Index k) { return *left.from(i, k).data; }, right, [&](int i) { return with.start.row(i); },
+        [&](int i) { return with.out.row(i); });
     left = left.from(Height, 0);
     ahead = ahead.from(Height, 0);
     with = with.from(Height, 0, 0);
@@ -260,6 +266,22 @@ void scatter(const MatrixView& w, Range rows, Range cols, Strided<const Real> we
   for (Index col = cols.begin; col < cols.end && overwrite; ++col) std::fill_n(out.row(col), width, Real{0});
   for_panels<kSparsePacks, Real>(width, [&]<int Packs>(Index col) {
     scatter_sparse<Packs, Real>(w, rows, cols, {weights.data + col, weights.stride}, {out.data + col, out.stride});
+  });
+}
+
+void multiply_bands(const Bands& bands, Range which, Strided<const float> right, const float* bias, Strided<float> out,
+                    Index width) {
+  constexpr int kHeight = Bands::kHeight;
+  for_panels<kAccumulators / kHeight, float>(width, [&]<int Packs>(Index col) {
+    for (Index band = which.begin; band < which.end; ++band) {
+      const std::int32_t* rows = &bands.rows[band * kHeight];
+      const std::int32_t* columns = bands.columns.data() + bands.starts[band];
+      const float* values = bands.values.data() + Index{bands.starts[band]} * kHeight;
+      tile<kHeight, Packs, float>(
+          bands.starts[band + 1] - bands.starts[band], [&](int i, Index k) { return values[k * kHeight + i]; },
+          [&](Index k) { return right.row(columns[k]) + col; }, [&](int) { return bias + col; },
+          [&](int i) { return out.row(rows[i]) + col; });
+    }
   });
 }
 

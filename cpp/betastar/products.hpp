@@ -24,6 +24,10 @@ template <class Real>
 void scatter(const MatrixView& w, Range rows, Range cols, Strided<const Real> weights, Strided<Real> out, Index width,
              bool overwrite = false);
 
+// out[the bands' rows] = bias + the bands * right.
+void multiply_bands(const Bands& bands, Range which, Strided<const float> right, const float* bias, Strided<float> out,
+                    Index width);
+
 // The inner products between the columns of two matrices, over their first `rows` rows.
 template <class Real>
 Matrix column_products(const MatrixOf<Real>& left, const MatrixOf<Real>& right, Index rows, Context& context);

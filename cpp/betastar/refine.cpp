@@ -171,7 +171,7 @@ class Refiner {
   void advance(double bound) {
     const Index width = point_.cols();
     const RowVector rise = log_c_.max(-kSteepestFall);
-    const Index memory = point_.size() > 500000 ? 5 : 8;  // each pair costs a state
+    const Index memory = point_.size() > 500000 ? 4 : 8;  // each pair costs a state
     Accelerator<Real>& accelerator =
         accelerator_ ? *accelerator_ : accelerator_.emplace(point_.rows(), width, memory, Columns::kCoupled, context_);
     resize_large(plain_, point_.rows(), width);

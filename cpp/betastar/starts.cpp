@@ -125,4 +125,13 @@ StartList threshold_starts(Sweep& sweep, const Spectrum& spectrum, Index count, 
   return starts;
 }
 
+StartList faint_starts(const Table& table, const Spectrum& spectrum, Context& context) {
+  StartList starts(table, context);
+  for (const double size : {2e-2, -2e-2, 4e-3, -4e-3, 8e-4, -8e-4, 1.6e-4, -1.6e-4}) {
+    add_tilt(table, spectrum, size * Eigen::VectorXd::Unit(spectrum.functions.cols(), 0), spectrum.correlations_sq[0],
+             starts);
+  }
+  return starts;
+}
+
 }  // namespace betastar

@@ -40,4 +40,7 @@ Vector point_mass_ratios(const Table& table, Context& context);
 // About `count` starts: the best point masses and posteriors, tilts along the top correlations, and random ones.
 StartList threshold_starts(Sweep& sweep, const Spectrum& spectrum, Index count, Random& random);
 
+// Ever smaller tilts either way along the top correlation.
+StartList faint_starts(const Table& table, const Spectrum& spectrum, Context& context);
+
 }  // namespace betastar

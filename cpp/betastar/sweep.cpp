@@ -64,6 +64,9 @@ void SweepOf<Real>::run(const MatrixOf<Real>* scores, const RowVector& bias, Ind
     return;
   }
   resize_large(*mass, table_.cols(), width_);
+  if constexpr (kSingle<Real>) {
+    if (table_.bands && scores != nullptr) return run_banded(*table_.bands, *mass);
+  }
   const bool cached = mass_size <= kLargestCachedMass;
   const bool narrow = table_.sparse() && width_ * Index{sizeof(Real)} <= kNarrowBytes;
   const double share_of_part = (cached ? kCellsPerColumnInPart : kCellsPerColumnInNarrowPart) *
@@ -155,6 +158,30 @@ void SweepOf<Real>::run_by_columns(MatrixOf<Real>& mass) {
     });
   }
   total_tallies(row_parts);
+}
+
+// A band's rows lie anywhere, so each stage runs over the whole table.
+template <class Real>
+void SweepOf<Real>::run_banded(const BandedTable& bands, MatrixOf<Real>& mass)
+  requires kSingle<Real>
+{
+  reserve(shared_, table_.rows() * stride_);
+  const auto multiply = [&](const Bands& left, Strided<const Real> right, const Real* bias, Strided<Real> out) {
+    const double work = static_cast<double>(std::ssize(left.values) * width_);
+    for_parts(context_, left.size(), work / 8,
+              [&](Range part) { multiply_bands(left, part, right, bias, out, width_); });
+  };
+  multiply(bands.by_row, {scores_->data(), width_}, bias_.data(), {shared_.data(), stride_});
+  const Index blocks = ceil_div(table_.rows(), kMostBlockRows);
+  clear_tallies(blocks);
+  context_.parallel_for(blocks, 16.0 * static_cast<double>(table_.rows() * width_), [&](Index block, int) {
+    const Range rows = share(table_.rows(), blocks, block);
+    double* tally = &tallies_(block, 0);
+    (*step_)({rows, {shared_.data() + rows.begin * stride_, stride_}, width_, tally, tally + sum_count_});
+  });
+  total_tallies(blocks);
+  bias_.setZero();
+  multiply(bands.by_column, {shared_.data(), stride_}, bias_.data(), {mass.data(), width_});
 }
 
 template <class Real>

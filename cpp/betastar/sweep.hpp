@@ -51,6 +51,8 @@ class SweepOf {
  private:
   void run_fused(Index parts, MatrixOf<Real>* mass);
   void run_by_columns(MatrixOf<Real>& mass);
+  void run_banded(const BandedTable& bands, MatrixOf<Real>& mass)
+    requires kSingle<Real>;
   void weigh(Range rows, Strided<Real> values, Index part);
   void clear_tallies(Index parts);
   void total_tallies(Index parts);

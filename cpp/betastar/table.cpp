@@ -113,7 +113,8 @@ void Table::derive(Index rows, Index cols, Context& context) {
   p_y.resize(cols);
   p_y = mix_rows(p_x, context);
   smallest_marginal = std::min(p_x.minCoeff(), p_y.minCoeff());
-  if (!sparse() && stored() <= kLargestRoundedCopy) rounded = values.cast<float>();
+  if (!sparse()) bands = find_bands({values.data(), rows, cols});
+  if (!sparse() && !bands && stored() <= kLargestRoundedCopy) rounded = values.cast<float>();
 
   cells_before.assign(cols + 1, sparse() ? 0 : rows);
   cells_before[0] = 0;

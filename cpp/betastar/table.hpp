@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "betastar/bands.hpp"
 #include "betastar/context.hpp"
 
 namespace betastar {
@@ -63,6 +64,7 @@ struct Table {
   Vector column_information;               // D(p(x|y) || p_x)
   std::vector<std::int64_t> cells_before;  // for each column and the end, the stored cells to its left
   Eigen::ArrayXf rounded;                  // W in single precision, if it is dense and small
+  std::optional<BandedTable> bands;        // or this, if it is mostly negligible cells too
   Index longest_column = 0;                // in stored cells
   double smallest_marginal = 0;            // of p_x and p_y
   double mutual_information = 0;

@@ -15,7 +15,9 @@ namespace {
 constexpr double kWorkForStarts = 2e7;
 constexpr double kWorkForPatience = 3e7;
 constexpr Index kCorrelations = 8;
-constexpr double kSameTest = 1e-4;  // of the distance from rho^2
+constexpr double kSameTest = 1e-4;   // of the distance from rho^2
+constexpr double kFaintLead = 1e-4;  // the most that a peak beside the trivial point adds to rho^2, relatively
+constexpr Index kFaintGrace = 6;
 // The witness for rho^2 is the largest tilt whose ratio is this close, so that a naive check does not drown in
 // rounding.
 constexpr double kTiltShortfall = 2e-9;
@@ -76,6 +78,14 @@ class Search {
     (method == ThresholdMethod::kBrent ? brent : bisect)(test, {low, test(low), 1, at_high},
                                                          options_.tolerance * lower());
     return tests;
+  }
+
+  // Unless the top correlation is symmetric, a peak lies just beside the trivial point. Other starts may well miss it.
+  void beside_trivial(const Spectrum& spectrum) {
+    if (lower() > correlation_sq_ * (1 + kFaintLead) || correlation_sq_ <= 0) return;
+    Climb plan = plan_to_beat(lower());
+    plan.grace = kFaintGrace;
+    hold(climb(sweep_, faint_starts(sweep_.table(), spectrum, sweep_.context()).all(), plan));
   }
 
   std::vector<Peak>& peaks() { return peaks_; }
@@ -188,6 +198,7 @@ Threshold find_threshold(const Table& table, const ThresholdOptions& options, Co
   } else {
     result.tests = search.by_root(options.method);
   }
+  search.beside_trivial(spectrum);
   result.peaks = std::move(search.peaks());
   result.converged = !search.cut_short();
   if (!result.peaks.empty() && result.peaks[0].ratio() > result.value) {

@@ -32,6 +32,8 @@ constexpr double kFaintCost = 5e-3;  // the same in single precision, where a pe
 // A column that goes on in double precision has lost its momentum, and gets this many steps to regain it.
 constexpr Index kStepsToResume = 4;
 constexpr Index kRecentSteps = 3;
+// Beside the trivial point a plain step gains the square of what is left, so the steps need time to lengthen.
+constexpr Index kFaintPatience = 10;
 
 // Sums over the rows, with s the exponent and e = exp(s), one of each for each column.
 enum Sum : Index {
@@ -81,6 +83,7 @@ void sort_best_first(std::vector<Peak>& peaks) {
 struct Lane {
   Peak best;
   std::array<double, kRecentSteps> gains{kInfinity, kInfinity, kInfinity};
+  Index slow_steps = 0;
   bool live = true;
   bool reported = true;
 
@@ -206,7 +209,10 @@ class Climber {
       const double lead = lane.best.value - plan_.to_beat;
       // A decoder that is already news need not be found exactly.
       const double tolerance = std::max({plan_.tolerance, noise_, plan_.goal == Goal::kPrice ? 0.02 * lead : 0});
-      if (lane.pace() <= tolerance || (step >= plan_.grace && lead + plan_.horizon * lane.pace() < 0))
+      lane.slow_steps = lane.pace() <= tolerance ? lane.slow_steps + 1 : 0;
+      const bool faint_leader = plan_.goal == Goal::kRatio && lane.best.cost < kFaintCost && lead >= -tolerance;
+      if (lane.slow_steps > (faint_leader ? kFaintPatience : 0)) lane.live = false;
+      if (step >= plan_.grace && lead + plan_.horizon * lane.pace() < (faint_leader ? -tolerance : 0))
         lane.live = false;
     }
   }
