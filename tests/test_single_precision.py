@@ -48,7 +48,7 @@ SWEEPS = {
     "wide": (lambda: dense_topics(60, 2500), 0.5),
     "rounded as it is read": (lambda: dense_topics(30_000, 290), 0.6),
     "banded": (lambda: banded(251, 173), 0.5),
-    "sparse, with copies of the mass": (lambda: sparse_topics(3000, 2400, 150), 0.9),
+    "sparse, with copies of the mass": (lambda: sparse_topics(2000, 2400, 700), 0.8),
     "sparse, by columns": (lambda: sparse_topics(50, 4000, 300), 0.8),
 }
 
