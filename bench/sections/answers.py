@@ -80,12 +80,13 @@ def _frontier_rows(options: Namespace) -> Iterator[Row]:
         theirs = best_time(lambda: numpy_ib.reverse_annealing(numpy_ib.Problem(table), betas), options.budget)
         yield _row(name, "NumPy reverse annealing", theirs, ours, 100)
         if find_spec("embo"):
-            two = [len(betas) // 4, 3 * len(betas) // 4]
-            seconds, objectives = _by_embo(table, betas[two], options)
-            theirs = Timed(
-                seconds * len(betas) / 2 * min(2, bs.config()["threads"]) / bs.config()["threads"], objectives
-            )
-            yield _row(name, "embo, scaled up from two points", theirs, ours._replace(result=ours.result[two]), 1000)
+            # Neighbouring pairs, one point for each of two cores, spread evenly over the grid.
+            pairs = [[first, first + 1] for first in range(len(betas) // 10, len(betas) - 1, len(betas) // 5)]
+            runs = [_by_embo(table, betas[pair], options) for pair in pairs]
+            rounds = len(betas) / 2 * min(2, bs.config()["threads"]) / bs.config()["threads"]
+            theirs = Timed(rounds * np.mean([run.seconds for run in runs]), np.array([run.result for run in runs]))
+            peer = f"embo, scaled up from {2 * len(pairs)} points"
+            yield _row(name, peer, theirs, ours._replace(result=ours.result[pairs]), 1000)
     if find_spec("embo"):
         table = np.random.default_rng(0).gamma(0.5, size=(64, 16))
         betas = 1 / (np.linspace(10, 1, 30) / bs.beta_star(table).value)
