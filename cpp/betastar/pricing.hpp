@@ -1,9 +1,9 @@
 // The test of global optimality: a solution is optimal exactly when no decoder q has c(q) > 1.
 #pragma once
 
+#include "betastar/climb.hpp"
 #include "betastar/random.hpp"
 #include "betastar/refine.hpp"
-#include "betastar/witness.hpp"
 
 namespace betastar {
 

@@ -3,9 +3,9 @@
 
 #include <functional>
 
+#include "betastar/climb.hpp"
 #include "betastar/random.hpp"
 #include "betastar/spectrum.hpp"
-#include "betastar/witness.hpp"
 
 namespace betastar {
 

@@ -2,11 +2,10 @@
 
 #include <cmath>
 
-#include "betastar/divergence.hpp"
 #include "betastar/proofs.hpp"
 #include "betastar/roots.hpp"
 #include "betastar/starts.hpp"
-#include "betastar/state.hpp"
+#include "betastar/witness.hpp"
 
 namespace betastar {
 namespace {
@@ -18,38 +17,8 @@ constexpr Index kCorrelations = 8;
 constexpr double kSameTest = 1e-4;   // of the distance from rho^2
 constexpr double kFaintLead = 1e-4;  // the most that a peak beside the trivial point adds to rho^2, relatively
 constexpr Index kFaintGrace = 6;
-// The witness for rho^2 is the largest tilt whose ratio is this close, so that a naive check does not drown in
-// rounding.
-constexpr double kTiltShortfall = 2e-9;
-// Starts climb in batches, so that the search's dozen states stay within this many doubles each.
+// Starts climb in batches, so that the search's dozen states stay within this many cells each.
 constexpr Index kLargestBatch = Index{1} << 21;
-
-Vector lightest_component(const Table& table, const std::vector<std::int32_t>& component, Index count) {
-  Vector masses = Vector::Zero(count);
-  for (Index x = 0; x < table.rows(); ++x) masses[component[x]] += table.p_x[x];
-  Index lightest = 0;
-  masses.minCoeff(&lightest);
-  return Vector::NullaryExpr(table.rows(),
-                             [&](Index x) { return component[x] == lightest ? table.p_x[x] / masses[lightest] : 0; });
-}
-
-Vector small_tilt(const Table& table, const Spectrum& spectrum, Context& context) {
-  Vector function = table.times(spectrum.functions.col(0), context);
-  function -= (function * table.p_x).sum();
-  const Vector change = table.p_x * function / function.abs().maxCoeff();
-  const Vector change_y = table.mix_rows(change, context);
-  const auto ratio = [&](double size) {
-    return divergence_of_change(size * change_y, table.p_y) / divergence_of_change(size * change, table.p_x);
-  };
-  double size = 0.5;
-  for (; std::abs(size) > 1e-9; size *= 0.8) {  // NOLINT(bugprone-float-loop-counter): it is a search
-    if (ratio(-size) > ratio(size)) size = -size;
-    const double shortfall = spectrum.correlations_sq[0] - ratio(size);
-    if (shortfall <= kTiltShortfall * std::min(1.0, 4 * spectrum.correlations_sq[0])) break;
-    size *= std::clamp(std::sqrt(kTiltShortfall / shortfall), 0.1, 1.0);
-  }
-  return table.p_x + size * change;
-}
 
 class Search {
  public:

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "betastar/witness.hpp"
+#include "betastar/climb.hpp"
 
 namespace betastar {
 
