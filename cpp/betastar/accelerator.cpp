@@ -44,7 +44,7 @@ void Accelerator<Real>::advance(MatrixOf<Real>& point, const MatrixOf<Real>& pla
   using Pack = PackOf<Real>;
   // A coupled column's metric can fall to nothing, so it weighs the inner products instead of the stored gradients.
   const RowVector scale = coupled_ ? RowVector::Ones(metric.size()) : metric;
-  const RowVectorOf<Real> units = scale.cast<Real>();
+  const RowVectorOf<Real>& units = scale.cast<Real>();
   if (++pairs_ > 0) {
     learn(measure(point, plain, units), value, scale, metric, slack, noise);
     choose_direction();

@@ -28,7 +28,9 @@ template <class Real>
 constexpr double kLeastPeak = kSingle<Real> ? -10 : -300;
 // Nearer to p_x than this, rounding would decide the ratio.
 constexpr double kTrivialCost = 1e-12;
-constexpr double kFaintCost = 5e-3;  // the same in single precision, where a peak just beside p_x would be lost
+// Nearer than this, single precision would lose a peak, so it gives up a column that is within reach of the lead.
+constexpr double kFaintCost = 5e-3;
+constexpr double kFaintReach = 0.02;
 // A column that goes on in double precision has lost its momentum, and gets this many steps to regain it.
 constexpr Index kStepsToResume = 4;
 constexpr Index kLargestResumedBatch = Index{1} << 20;  // cells of a state
@@ -175,6 +177,8 @@ class Climber {
     slack_ = 4e-15 * value_ + noise_;
   }
 
+  bool faint(const Lane& lane) const { return plan_.goal == Goal::kRatio && lane.best.cost < kFaintCost; }
+
   void record(Index step) {
     for (Index k = 0; k < std::ssize(lanes_); ++k) {
       Lane& lane = lanes_[k];
@@ -186,36 +190,33 @@ class Climber {
       lane.best.value = value_[k];
       if (plan_.goal == Goal::kPrice) {
         lane.best.log_weight = log_weight_[k];
-      } else {
-        lane.best.relevance = relevance_[k];
-        lane.best.cost = cost_[k];
-        if (cost_[k] <= kTrivialCost || relevance_[k] <= 0) {
-          lane.live = lane.reported = false;
-          continue;
-        }
-        if (kSingle<Real> && cost_[k] < kFaintCost) {
-          lane.live = false;
-          continue;
-        }
+        continue;
       }
+      lane.best.relevance = relevance_[k];
+      lane.best.cost = cost_[k];
+      if (cost_[k] <= kTrivialCost || relevance_[k] <= 0) {
+        lane.live = lane.reported = false;
+        continue;
+      }
+      beta_[k] = value_[k];
+      if (kSingle<Real> && faint(lane)) continue;  // too uncertain to set the pace
       succeeded_ |= value_[k] > plan_.stop_above + noise_;
-      if (plan_.goal == Goal::kRatio) {
-        beta_[k] = value_[k];
-        plan_.to_beat = std::max(plan_.to_beat, value_[k]);
-      }
+      plan_.to_beat = std::max(plan_.to_beat, value_[k]);
     }
-    for (Lane& lane : lanes_) {
-      if (!lane.live) continue;
+    for (Lane& lane : lanes_) lane.live = lane.live && goes_on(lane, step);
+  }
 
-      const double lead = lane.best.value - plan_.to_beat;
-      // A decoder that is already news need not be found exactly.
-      const double tolerance = std::max({plan_.tolerance, noise_, plan_.goal == Goal::kPrice ? 0.02 * lead : 0});
-      lane.slow_steps = lane.pace() <= tolerance ? lane.slow_steps + 1 : 0;
-      const bool faint_leader = plan_.goal == Goal::kRatio && lane.best.cost < kFaintCost && lead >= -tolerance;
-      if (lane.slow_steps > (faint_leader ? kFaintPatience : 0)) lane.live = false;
-      if (step >= plan_.grace && lead + plan_.horizon * lane.pace() < (faint_leader ? -tolerance : 0))
-        lane.live = false;
+  bool goes_on(Lane& lane, Index step) const {
+    const double lead = lane.best.value - plan_.to_beat;
+    if (kSingle<Real> && faint(lane)) {
+      lane.best.cut_short = lead > -kFaintReach * plan_.to_beat;
+      if (lane.best.cut_short || lane.best.cost < 1e-3 * kFaintCost) return false;
     }
+    // A decoder that is already news need not be found exactly.
+    const double tolerance = std::max({plan_.tolerance, noise_, plan_.goal == Goal::kPrice ? 0.02 * lead : 0});
+    lane.slow_steps = lane.pace() <= tolerance ? lane.slow_steps + 1 : 0;
+    if (faint(lane) && lead >= -tolerance) return lane.slow_steps <= kFaintPatience;
+    return lane.slow_steps == 0 && (step < plan_.grace || lead + plan_.horizon * lane.pace() >= 0);
   }
 
   // Around a known decoder the value falls with the square of the distance, and a new peak needs the higher powers to
@@ -273,7 +274,7 @@ class Climber {
                           [&](Index i, int) {
                             Lane& lane = lanes_[stopped[i]];
                             lane.best.root = accelerator_.best_update(stopped[i]);
-                            lane.best.cut_short = lane.live && !succeeded_;
+                            lane.best.cut_short |= lane.live && !succeeded_;
                           });
     if (static_cast<double>(padded<Real>(std::ssize(live))) > 0.8 * static_cast<double>(point_.cols())) return;
     std::vector<Lane> remaining;
@@ -329,7 +330,7 @@ std::vector<Peak> climb(Sweep& sweep, const Starts& starts, const Climb& plan) {
   double leader = plan.to_beat;
   for (const Peak& peak : peaks) leader = std::max(leader, peak.cost < kFaintCost ? 0 : peak.value);
   const auto doubtful = std::stable_partition(peaks.begin(), peaks.end(), [&](const Peak& peak) {
-    if (!for_price) return !peak.cut_short && peak.cost >= kFaintCost && peak.value < leader - margin;
+    if (!for_price) return !peak.cut_short && peak.value < leader - margin;
     return peak.value < -margin || std::min(peak.value, std::abs(peak.lead)) > margin;
   });
   const std::vector<Peak> unsure(std::make_move_iterator(doubtful), std::make_move_iterator(peaks.end()));

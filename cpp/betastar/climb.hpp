@@ -33,7 +33,7 @@ struct Climb {
   Index most_steps;
   Index grace = 0;                // steps before any column is dropped as behind
   double to_beat = 0;             // what "behind" means; for a ratio, the leader raises it
-  double stop_above = kInfinity;  // the whole climb ends once a value passes this
+  double stop_above = kInfinity;  // the whole climb ends once a ratio passes this
 };
 
 struct Peak {

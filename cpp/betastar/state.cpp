@@ -42,7 +42,7 @@ void scores_from_roots(const Table& table, MatrixOf<Real>& roots, const RowVecto
     return root * root;
   });
   const RowVectorOf<Real> units = inverses(norms).sqrt().template cast<Real>();
-  const RowVectorOf<Real> scales = scale.cast<Real>();
+  const RowVectorOf<Real>& scales = scale.cast<Real>();
   for_parts(context, table.cols(), 40.0 * static_cast<double>(scores.size()), [&, width](Range part) {
     for (Index y = part.begin; y < part.end; ++y) {
       Real* root_row = &roots(y, 0);
