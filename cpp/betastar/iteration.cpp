@@ -8,40 +8,57 @@
 namespace betastar {
 namespace {
 
-// Turns logits into p(x) q(z|x). Each stage runs over all rows, so that one row's reductions overlap the next's.
-// Adds the mean of log N(x) to sums[0] and, if asked, H(Z|X) to sums[1].
+// Calls body(first row, visit) for groups of rows, where visit(each) calls each(i) for the rows of the group, unrolled.
+// Working on a few rows side by side hides the latency of each.
+constexpr int kGroupRows = 4;
+template <class Body>
+EIGEN_ALWAYS_INLINE void for_row_groups(Index rows, const Body& body) {
+  Index first = 0;
+  for (; first + kGroupRows <= rows; first += kGroupRows)
+    body(first, [](const auto& each) { each(0), each(1), each(2), each(3); });
+  for (; first < rows; ++first) body(first, [](const auto& each) { each(0); });
+}
+
+// Turns logits into p(x) q(z|x). Adds the mean of log N(x) to sums[0] and, if asked, H(Z|X) to sums[1].
 template <bool WithEntropy, class Real>
-void softmax(const BlockOf<Real>& block, const double* p_x, double* log_norm) {
+[[gnu::flatten]] void softmax(const BlockOf<Real>& block, const double* p_x, double* log_norm) {
   using Logits = PackOf<Real>;
-  using BlockColumn = std::array<Real, kMostBlockRows>;
+  using Group = std::array<Logits, kGroupRows>;
   const Index rows = block.rows.size();
   const Index width = block.width;
-  BlockColumn peaks;
-  BlockColumn norms;
-  [[maybe_unused]] BlockColumn moments;
-  std::array<double, kMostBlockRows> log_norms;
   const Strided<Real> values = block.values;
-  for (Index i = 0; i < rows; ++i) {
-    const Real* row = values.row(i);
-    Logits peak = Logits::load(row);
-    for (Index k = Logits::size; k < width; k += Logits::size) peak = max(peak, Logits::load(row + k));
-    peaks[i] = peak.largest();
-  }
-  for (Index i = 0; i < rows; ++i) {
-    Real* row = values.row(i);
-    const Logits peak = peaks[i];
-    Logits norm = 0.0;
-    [[maybe_unused]] Logits moment = 0.0;
+  std::array<Real, kMostBlockRows> peaks;
+  std::array<Real, kMostBlockRows> norms;
+  [[maybe_unused]] std::array<Real, kMostBlockRows> moments;
+  for_row_groups(rows, [&](Index first, const auto& each) {
+    Group peak;
+    each([&](int i) { peak[i] = Logits::load(values.row(first + i)); });
+    for (Index k = Logits::size; k < width; k += Logits::size)
+      each([&](int i) { peak[i] = max(peak[i], Logits::load(values.row(first + i) + k)); });
+    each([&](int i) { peaks[first + i] = peak[i].largest(); });
+  });
+  for_row_groups(rows, [&](Index first, const auto& each) {
+    Group peak, norm, logit;
+    [[maybe_unused]] Group moment;
+    each([&](int i) {
+      peak[i] = peaks[first + i];
+      norm[i] = moment[i] = 0.0;
+    });
     for (Index k = 0; k < width; k += Logits::size) {
-      const Logits logit = Logits::load(row + k) - peak;
-      const Logits weight = exp(logit);
-      weight.store(row + k);
-      norm = norm + weight;
-      if constexpr (WithEntropy) moment = fma(weight, max(logit, Format<Real>::kLowestExponent), moment);
+      each([&](int i) { logit[i] = Logits::load(values.row(first + i) + k) - peak[i]; });
+      each([&](int i) {
+        const Logits weight = exp(logit[i]);
+        weight.store(values.row(first + i) + k);
+        norm[i] = norm[i] + weight;
+        if constexpr (WithEntropy) moment[i] = fma(weight, max(logit[i], Format<Real>::kLowestExponent), moment[i]);
+      });
     }
-    norms[i] = norm.sum();
-    if constexpr (WithEntropy) moments[i] = moment.sum();
-  }
+    each([&](int i) {
+      norms[first + i] = norm[i].sum();
+      if constexpr (WithEntropy) moments[first + i] = moment[i].sum();
+    });
+  });
+  std::array<double, kMostBlockRows> log_norms;
   Pack bound = 0.0;
   Pack entropy = 0.0;
   for (Index i = 0; i < rows; i += Pack::size) {
@@ -57,11 +74,12 @@ void softmax(const BlockOf<Real>& block, const double* p_x, double* log_norm) {
   block.sums[0] += bound.sum();
   block.sums[1] += entropy.sum();
   if (log_norm != nullptr) std::copy_n(log_norms.data(), rows, log_norm);
-  for (Index i = 0; i < rows; ++i) {
-    Real* row = values.row(i);
-    const Logits scale = norms[i];
-    for (Index k = 0; k < width; k += Logits::size) (Logits::load(row + k) * scale).store(row + k);
-  }
+  for_row_groups(rows, [&](Index first, const auto& each) {
+    Group scale;
+    each([&](int i) { scale[i] = norms[first + i]; });
+    for (Index k = 0; k < width; k += Logits::size)
+      each([&](int i) { (Logits::load(values.row(first + i) + k) * scale[i]).store(values.row(first + i) + k); });
+  });
 }
 
 Information information_of(const Table& table, const Matrix& joint, double conditional_entropy, Context& context) {
