@@ -88,6 +88,32 @@ def test_a_peak_just_beside_the_trivial_encoder(seed, lead):
     assert witness_ratio(table, found.witness) - max_correlation_sq(table) == pytest.approx(lead, abs=5e-10)
 
 
+def gaussian_channel(rows, columns, width):
+    x, y = np.linspace(-1, 1, rows)[:, None], np.linspace(-1.1, 1.1, columns)
+    return np.exp(-((x - y) ** 2) / (2 * width**2) - 2 * x**2)
+
+
+def test_a_faint_peak_is_climbed_to_its_top():
+    table = gaussian_channel(131, 97, 0.06) * np.random.default_rng(2).gamma(1, size=(131, 1))
+    wide = bs.beta_star(in_double_precision(table), starts=200, tol=1e-13)
+    assert bs.beta_star(table).value == pytest.approx(wide.value, abs=5e-10)
+
+
+@pytest.mark.parametrize("tol", [3e-9, 1e-9, 1e-10])
+def test_a_tolerance_near_the_noise_is_met(tol):
+    table = gaussian_channel(110, 140, 0.13)
+    found = bs.solve(table, 0.2, tol=tol)
+    assert found.status == "optimal"
+    assert found.objective >= bs.solve(table, 0.2).objective - tol
+
+
+def test_nearly_hard_clusters_are_packed_evenly_at_a_high_beta():
+    rng = np.random.default_rng(0)
+    table = np.eye(100)[rng.integers(100, size=4000)] * rng.random((4000, 1)) + 1e-5 * rng.random((4000, 100))
+    # Thirty-two equal clusters that are functions of Y would give this.
+    assert bs.solve(table, 0.6, clusters=32).objective > 0.98 * (1 - 0.6) * np.log2(32)
+
+
 class TestCostlyLimit:
     """Single rows have the highest prices, but with few clusters the topics are worth a hundred times more."""
 

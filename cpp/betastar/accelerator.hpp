@@ -1,7 +1,8 @@
 // Speeds up a monotone fixed-point iteration: L-BFGS, with the plain update as its preconditioned gradient.
 //
 // Unlike Anderson acceleration it is not drawn to saddle points, and the trivial encoder is often one. A proposal that
-// lowers the value is turned down, and after two of those comes a plain update, so the best value never falls.
+// lowers the value is turned down, and after two of those comes a plain update, so the best value never falls
+// by more than rounding.
 #pragma once
 
 #include <vector>

@@ -11,12 +11,12 @@ inline double cost(const Point& point, double alpha) {
 }
 
 // The slope of their chord, which is the beta at which their objectives tie.
-inline double chord_slope(const Point& low, const Point& high, double alpha) {
+inline double chord_slope(const Point& low, const Point& high, double alpha = 1) {
   return (high.information.relevance - low.information.relevance) / (cost(high, alpha) - cost(low, alpha));
 }
 
 // How far their tangents meet above their chord, which bounds the frontier between them.
-inline double room_above_chord(const Point& low, const Point& high, double alpha) {
+inline double room_above_chord(const Point& low, const Point& high, double alpha = 1) {
   const double slope = chord_slope(low, high, alpha);
   const double rising = low.beta - slope;
   const double falling = slope - high.beta;

@@ -5,6 +5,7 @@
 
 #include "betastar/accelerator.hpp"
 #include "betastar/divergence.hpp"
+#include "betastar/precision.hpp"
 #include "betastar/state.hpp"
 
 namespace betastar {
@@ -28,15 +29,12 @@ template <class Real>
 constexpr double kLeastPeak = kSingle<Real> ? -10 : -300;
 // Nearer to p_x than this, rounding would decide the ratio.
 constexpr double kTrivialCost = 1e-12;
-// Nearer than this, single precision would lose a peak, so it gives up a column that is within reach of the lead.
-constexpr double kFaintCost = 5e-3;
+// Single precision would lose a faint peak, so it gives up a faint column that is within this share of the lead.
 constexpr double kFaintReach = 0.02;
 // A column that goes on in double precision has lost its momentum, and gets this many steps to regain it.
 constexpr Index kStepsToResume = 4;
 constexpr Index kLargestResumedBatch = Index{1} << 20;  // cells of a state
 constexpr Index kRecentSteps = 3;
-// Beside the trivial point a plain step gains the square of what is left, so the steps need time to lengthen.
-constexpr Index kFaintPatience = 10;
 
 // Sums over the rows, with s the exponent and e = exp(s), one of each for each column.
 enum Sum : Index {
@@ -86,7 +84,7 @@ void sort_best_first(std::vector<Peak>& peaks) {
 struct Lane {
   Peak best;
   std::array<double, kRecentSteps> gains{kInfinity, kInfinity, kInfinity};
-  Index slow_steps = 0;
+
   bool live = true;
   bool reported = true;
 
@@ -151,7 +149,7 @@ class Climber {
   void evaluate() {
     const Index width = point_.cols();
     sweep_in_range();
-    const RowVector total = column_sums(mass_, context_).max(1e-305);
+    const RowVector total = column_sums(mass_, context_).max(kLeastWeight);
     const RowVector log_total = total.log();
     resize_large(plain_, point_.rows(), width);
     roots_from_mass(mass_, total, plain_, context_);
@@ -214,9 +212,7 @@ class Climber {
     }
     // A decoder that is already news need not be found exactly.
     const double tolerance = std::max({plan_.tolerance, noise_, plan_.goal == Goal::kPrice ? 0.02 * lead : 0});
-    lane.slow_steps = lane.pace() <= tolerance ? lane.slow_steps + 1 : 0;
-    if (faint(lane) && lead >= -tolerance) return lane.slow_steps <= kFaintPatience;
-    return lane.slow_steps == 0 && (step < plan_.grace || lead + plan_.horizon * lane.pace() >= 0);
+    return lane.pace() > tolerance && (step < plan_.grace || lead + plan_.horizon * lane.pace() >= 0);
   }
 
   // Around a known decoder the value falls with the square of the distance, and a new peak needs the higher powers to
@@ -320,10 +316,10 @@ std::vector<Peak> climb(Sweep& sweep, const Starts& starts, const Climb& plan) {
   const Table& table = sweep.table();
   const bool for_price = plan.goal == Goal::kPrice;
   const double beta = for_price ? plan.beta : plan.to_beat;
-  const double relative_noise = single_precision_noise(table, beta);
-  if (relative_noise > kMostNoise || starts.beta.size() <= Pack::size) return Climber(sweep, starts, plan, 0).run();
+  const std::optional<double> relative_noise = single_precision_noise(table, beta, starts.beta.size());
+  if (!relative_noise) return Climber(sweep, starts, plan, 0).run();
 
-  const double noise = 3 * beta * relative_noise;
+  const double noise = 3 * beta * *relative_noise;
   std::vector<Peak> peaks = climb_in_single(table, starts, plan, noise, sweep.context());
   // A column rested once its steps were lost in the noise, so it might have gained this much more.
   const double margin = plan.horizon * noise;

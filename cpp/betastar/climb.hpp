@@ -10,6 +10,9 @@
 
 namespace betastar {
 
+// A witness is faint when D(r || p_x) is below this: it lies just beside the trivial point.
+inline constexpr double kFaintCost = 5e-3;
+
 // Decoders as square roots, one in each row, and the beta at which each takes its first step.
 struct Starts {
   Matrix roots;

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "betastar/chord.hpp"
 #include "betastar/reduce.hpp"
 #include "betastar/state.hpp"
 
@@ -90,15 +91,6 @@ void share_improvements(Solver& solver, std::vector<Point>& points, double done)
   }
 }
 
-// How far the tangents at two optima meet above their chord, which bounds the frontier between them.
-double room_above_chord(const Point& low, const Point& high) {
-  const double slope = chord_slope(low, high);
-  const double rising = low.beta - slope;
-  const double falling = slope - high.beta;
-  if (!(rising > 0 && falling > 0)) return 0;
-  return (high.information.rate - low.information.rate) * rising * falling / (rising + falling);
-}
-
 void locate(Solver& solver, const Point& low, const Point& high, double precision, std::vector<Transition>& found) {
   if (low.clusters() == high.clusters() || limited(low)) return;
   const double middle = (low.beta + high.beta) / 2;
@@ -121,10 +113,6 @@ void locate(Solver& solver, const Point& low, const Point& high, double precisio
 }
 
 }  // namespace
-
-double chord_slope(const Point& low, const Point& high) {
-  return (high.information.relevance - low.information.relevance) / (high.information.rate - low.information.rate);
-}
 
 Point solve_between(Solver& solver, double beta, const Point& low, const Point& high) {
   // Merging clusters is easier than finding them, so the sharper neighbour is preferred unless it is far off.

@@ -24,9 +24,6 @@ struct Transition {
 // Locates each change between neighbouring points, given by decreasing beta, to a relative `precision`.
 std::vector<Transition> find_transitions(Solver& solver, const std::vector<Point>& points, double precision);
 
-// The slope of the chord between two points, which is the beta at which their objectives tie.
-double chord_slope(const Point& low, const Point& high);
-
 // The optimum at `beta`, started from the points on either side of it; `low` has the lower rate.
 Point solve_between(Solver& solver, double beta, const Point& low, const Point& high);
 

@@ -1,5 +1,7 @@
 #include "betastar/merging.hpp"
 
+#include "betastar/precision.hpp"
+
 namespace betastar {
 namespace {
 
@@ -119,7 +121,7 @@ Index merge_pairs(const Survey& seen, Index count, double least_gain, Index most
 
 Mixture merge_down(Iteration& iteration, const Mixture& mixture, Tradeoff tradeoff, Index count) {
   if (mixture.size() <= count) return mixture;
-  if (single_precision_noise(iteration.table(), tradeoff.beta * tradeoff.alpha) > kMostNoise)
+  if (!single_precision_noise(iteration.table(), tradeoff.beta * tradeoff.alpha, mixture.size()))
     return merge_down_with<double>(iteration, mixture, tradeoff, count);
   IterationOf<float> single(iteration.table(), iteration.context());
   return merge_down_with(single, mixture, tradeoff, count);

@@ -5,9 +5,6 @@
 
 namespace betastar {
 
-// A lighter cluster is empty.
-inline constexpr double kLeastWeight = 1e-305;
-
 // The logs of weights that sum to one, padded with empty clusters to `width`.
 RowVector normalised_logs(const RowVector& logs, Index width);
 

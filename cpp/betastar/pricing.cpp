@@ -74,8 +74,9 @@ std::vector<Index> draw_rows(const Table& table, const Refined& solution, double
 }
 
 // Starts that are sharper than the solution's clusters: single rows, and clusters leaning towards one row.
-void add_row_starts(const Table& table, const Refined& solution, double beta, Index count, Random& random,
+void add_row_starts(const Table& table, const Refined& solution, double beta, const PriceEffort& effort, Random& random,
                     StartList& starts, Context& context) {
+  const Index count = effort.from_rows;
   const Index sharp = table.rows() <= count ? table.rows() : count * 3 / 5;
   std::vector<Index> rows(sharp);
   std::iota(rows.begin(), rows.end(), 0);
@@ -94,9 +95,10 @@ void add_row_starts(const Table& table, const Refined& solution, double beta, In
     if (i < sharp && solution.mixture.size() > 1 && homes[i].divergence <= 1e-3 * beta) continue;
     blends.emplace_back(homes[i], i < sharp ? kRowBlend : 0.3 + 0.6 * random.uniform());
   }
-  // Starts from one cluster climb side by side, where they can meet.
-  std::ranges::stable_sort(blends, {},
-                           [](const auto& entry) { return std::pair(entry.first.cluster, entry.first.row); });
+  // Starts from one cluster climb side by side, where they can meet, unless the search may end before the last.
+  if (!effort.enough_news)
+    std::ranges::stable_sort(blends, {},
+                             [](const auto& entry) { return std::pair(entry.first.cluster, entry.first.row); });
   for (const auto& [home, blend] : blends) starts.add(leaning(table, solution.mixture, home, blend), beta);
 }
 
@@ -172,7 +174,7 @@ Prices Pricer::price(const Refined& solution, double beta, double tolerance, Pri
   const Index memory = std::clamp<Index>(ceil_div(solution.mixture.size(), 32) * 8, 8, 64);
   if (effort.from_clusters > 0)
     add_cluster_starts(table, solution.mixture, beta, effort.from_clusters, random_, starts);
-  if (effort.from_rows > 0) add_row_starts(table, solution, beta, effort.from_rows, random_, starts, context);
+  if (effort.from_rows > 0) add_row_starts(table, solution, beta, effort, random_, starts, context);
 
   // Any N(x) gives a bound. Raising it for a row too rare to matter costs next to nothing, and keeps that row out of c.
   const double too_rare = 1e-3 * tolerance / static_cast<double>(table.rows());
@@ -206,7 +208,8 @@ Prices Pricer::price(const Refined& solution, double beta, double tolerance, Pri
   const auto improves = [&](const Peak& peak) { return peak.lead > tolerance && peak.value > tolerance; };
   const Index batch_size = std::clamp<Index>(kBatchCells / table.cols(), 32, 208);
   const Index batches = ceil_div(starts.size(), batch_size);
-  for (Index batch = 0; batch < batches && std::ranges::count_if(peaks, improves) < effort.enough_news; ++batch) {
+  for (Index batch = 0; batch < batches; ++batch) {
+    if (effort.enough_news && std::ranges::count_if(peaks, improves) >= *effort.enough_news) break;
     constexpr Index kLanes = 16;  // a whole number of packs in either precision
     const Range packs = share(ceil_div(starts.size(), kLanes), batches, batch);
     const Range own{kLanes * packs.begin, std::min(kLanes * packs.end, starts.size())};

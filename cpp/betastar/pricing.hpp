@@ -1,7 +1,9 @@
 // The test of global optimality: a solution is optimal exactly when no decoder q has c(q) > 1.
 #pragma once
 
+#include <optional>
 #include "betastar/climb.hpp"
+
 #include "betastar/random.hpp"
 #include "betastar/refine.hpp"
 
@@ -18,8 +20,8 @@ struct PriceEffort {
   Index from_rows = 0;
   Index from_clusters = 0;
   Index most_steps = 0;
-  double caution = 4;                                     // see Climb
-  Index enough_news = std::numeric_limits<Index>::max();  // once so many are found, the remaining starts are skipped
+  double caution = 4;                     // see Climb
+  std::optional<Index> enough_news = {};  // once so many are found, the remaining starts are skipped
 };
 
 // Clusters that would split those that lose most, for a solution that has no room for every sharp decoder.

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "betastar/accelerator.hpp"
+#include "betastar/precision.hpp"
 
 namespace betastar {
 namespace {
@@ -19,6 +20,9 @@ constexpr double kLargestBoost = 400;
 // A cluster is young while it holds so little of its rows that its boost is above this.
 constexpr double kYoungBoost = 15;
 constexpr double kSlack = 1e-14;
+// Single precision sees a gain of this many times beta noise^2. A long crawl may be noise alone, so it is cut short.
+constexpr double kLeastSingleGain = 100;
+constexpr Index kMostSingleUpdates = 300;
 
 template <class Real>
 class Refiner {
@@ -34,9 +38,9 @@ class Refiner {
         rows_(iteration.table().cols()) {}
 
   // Goes on from a refinement in lower precision. If that settled, one small update here confirms it.
-  Refined confirm(const Refined& rough) {
-    vouched_for_ = rough.settled;
-    return run(rough.mixture, rough.updates + 1);
+  Refined confirm(const Refined& single) {
+    vouched_for_ = single.settled;
+    return run(single.mixture, single.updates + 1);
   }
 
   // Without `measure_last` the result has only its mixture, for `confirm`.
@@ -234,23 +238,24 @@ class Refiner {
 };
 
 Refined refine_in_single(const Table& table, const Mixture& start, Tradeoff tradeoff, RefineLimits limits, double noise,
-                         Context& context) {
+                         bool measure_last, Context& context) {
   limits.excess = kInfinity;
+  limits.most_updates = std::min(limits.most_updates, kMostSingleUpdates);
   IterationOf<float> iteration(table, context);
-  return Refiner(iteration, tradeoff, limits, noise).run(start, 1, limits.gain_share > 0 || limits.provisional);
+  return Refiner(iteration, tradeoff, limits, noise).run(start, 1, measure_last);
 }
 
 }  // namespace
 
 Refined refine(Iteration& iteration, const Mixture& start, Tradeoff tradeoff, const RefineLimits& limits) {
-  const double noise = single_precision_noise(iteration.table(), tradeoff.beta * tradeoff.alpha);
+  const Table& table = iteration.table();
+  const std::optional<double> noise = single_precision_noise(table, tradeoff.beta * tradeoff.alpha, start.size());
   const bool rough = limits.gain_share > 0;
   Refiner<double> exact(iteration, tradeoff, limits, 0);
-  // Up to one pack of clusters, single precision saves nothing.
-  if (noise > kMostNoise || (!rough && tradeoff.beta * noise * noise > limits.gain) || start.size() <= Pack::size)
-    return exact.run(start);
-  Refined single = refine_in_single(iteration.table(), start, tradeoff, limits, noise, iteration.context());
-  if (rough || limits.provisional) return single;
+  if (!noise || (!rough && limits.gain < kLeastSingleGain * tradeoff.beta * *noise * *noise)) return exact.run(start);
+  const bool unchecked = rough || limits.provisional;
+  Refined single = refine_in_single(table, start, tradeoff, limits, *noise, unchecked, iteration.context());
+  if (unchecked && (single.settled || single.updates >= limits.most_updates)) return single;
   return exact.confirm(single);
 }
 

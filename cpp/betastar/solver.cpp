@@ -16,6 +16,8 @@ constexpr double kTieWidth = 1e-9;
 constexpr Index kSmallToPartition = 5000;
 constexpr Index kLargestToPartition = 5000000;
 
+constexpr double kNearlyHard = 0.9;  // I(Z;X) over H(Z)
+
 SolveOptions reseeded(SolveOptions options, Index number) {
   options.seed += number;
   return options;
@@ -125,7 +127,7 @@ Point Solver::search(double beta, const Matrix* from, double& proved_optimum) {
   };
   ClusterSearch::Outcome outcome = search_.run(
       from != nullptr ? Mixture::of_state(*from, context()) : Mixture::of_state(cold(), context()), searched_beta);
-  if (const Point* packed = outcome.capped ? partition_start(beta, outcome.refined.bound) : nullptr) {
+  if (const Point* packed = outcome.capped ? partition_start(beta, outcome.refined) : nullptr) {
     ClusterSearch::Outcome other =
         search_.grow(Mixture::of_state(state_of(table(), *packed), context()), searched_beta);
     if (other.finished() && other.refined.bound > outcome.refined.bound) outcome = std::move(other);
@@ -143,14 +145,17 @@ Point Solver::search(double beta, const Matrix* from, double& proved_optimum) {
 }
 
 // With few clusters the problem can be one of packing rows, which moving single rows solves better than updates do.
-// Returns a partition that may lead to more than `objective`, if there is one.
-const Point* Solver::partition_start(double beta, double objective) {
+// Returns a partition that may lead to more than was found, if there is one.
+const Point* Solver::partition_start(double beta, const Refined& found) {
   if (options_.clusters < 2 || table().stored() > kLargestToPartition) return nullptr;
   if (table().stored() > kSmallToPartition) {
-    // At a high beta a partition seldom helps, so only a quick one is tried.
-    if (beta > threshold_.value / 5 && table().stored() > 20 * kSmallToPartition) return nullptr;
+    // On a large table it takes long, and helps only where the clusters are all but hard and share the mass.
+    if (!partition_ && beta > threshold_.value / 5 && table().stored() > 20 * kSmallToPartition) {
+      const Information soft = iteration_.measure({found.mixture.state(context()), {beta}});
+      if (soft.rate < kNearlyHard * soft.entropy || 2 * soft.entropy < std::log(options_.clusters)) return nullptr;
+    }
     if (!partition_) partition_ = hard::PartitionSearch(table(), options_, 1, context()).solve({0}, {});
-    return partition_->objective(beta) > 0.9 * objective ? &*partition_ : nullptr;
+    return partition_->objective(beta) > 0.9 * found.bound ? &*partition_ : nullptr;
   }
   const auto exact = table().rows() <= 10 ? hard::ExactSolver::create(table(), options_.clusters, context()) : nullptr;
   std::optional<hard::Labels> labels = exact ? exact->solve(beta) : std::nullopt;

@@ -44,7 +44,7 @@ class Solver {
   double soft_beta(double beta) const;
   Point choose(double beta, const Matrix* from, double& proved_optimum);
   Point search(double beta, const Matrix* from, double& proved_optimum);
-  const Point* partition_start(double beta, double objective);
+  const Point* partition_start(double beta, const Refined& found);
   std::optional<Point> tie_at_threshold(double beta);
   Point barely_informative(double beta);
 

@@ -37,12 +37,7 @@ Spectrum top_correlations(const Table& table, Index count, Context& context) {
   const auto apply = [&](const Eigen::Ref<const Vector>& vector) -> Eigen::VectorXd {
     const Vector function = vector * inverse_root;
     const MatrixView w = table.channel();
-    const double work = 8.0 * static_cast<double>(table.stored());
-    const RowVector mixed = sum_parts(context, table.stored(), work, table.cols(), [&](Range cells, double* total) {
-      const Range part = table.rows_holding(cells);
-      for (Index x = part.begin; x < part.end; ++x) w.add_row(x, table.p_x[x] * w.dot(x, function.data()), total);
-    });
-    return mixed.transpose() * inverse_root;
+    return table.mix_rows_by([&](Index x) { return table.p_x[x] * w.dot(x, function.data()); }, context) * inverse_root;
   };
 
   // Column 0 is the trivial vector; `projected` is the operator on the others.

@@ -134,4 +134,16 @@ StartList faint_starts(const Table& table, const Spectrum& spectrum, Context& co
   return starts;
 }
 
+StartList rescaled_starts(const Table& table, const Peak& peak, double step, Context& context) {
+  StartList starts(table, context);
+  for (const int power : {-4, -3, -2, -1, 1, 2, 3, 4}) {
+    const auto decoder = [&, scale = std::pow(step, power)]() -> Vector {
+      const Vector own = peak.root.square();
+      return (table.p_y + scale * (own - table.p_y)).max(own / 10);
+    };
+    starts.add(decoder, peak.value);
+  }
+  return starts;
+}
+
 }  // namespace betastar

@@ -43,4 +43,7 @@ StartList threshold_starts(Sweep& sweep, const Spectrum& spectrum, Index count, 
 // Ever smaller tilts either way along the top correlation.
 StartList faint_starts(const Table& table, const Spectrum& spectrum, Context& context);
 
+// A peak's decoder, nearer to p_y and farther from it by the powers of `step`.
+StartList rescaled_starts(const Table& table, const Peak& peak, double step, Context& context);
+
 }  // namespace betastar

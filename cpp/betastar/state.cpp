@@ -8,8 +8,11 @@
 namespace betastar {
 namespace {
 
-// Zero for an empty column.
-RowVector inverses(const RowVector& sums) { return (sums > 1e-305).select(sums.inverse(), 0.0); }
+// Zero for an empty column, or one so light that its inverse would overflow.
+template <class Real>
+RowVectorOf<Real> inverses(const RowVector& sums) {
+  return (sums > (kSingle<Real> ? 1e-37 : kLeastWeight)).select(sums.inverse(), 0.0).template cast<Real>();
+}
 
 }  // namespace
 
@@ -41,7 +44,7 @@ void scores_from_roots(const Table& table, MatrixOf<Real>& roots, const RowVecto
     const Pack root = Pack::load(&roots(y, k));
     return root * root;
   });
-  const RowVectorOf<Real> units = inverses(norms).sqrt().template cast<Real>();
+  const RowVectorOf<Real> units = inverses<Real>(norms).sqrt();
   const RowVectorOf<Real>& scales = scale.cast<Real>();
   for_parts(context, table.cols(), 40.0 * static_cast<double>(scores.size()), [&, width](Range part) {
     for (Index y = part.begin; y < part.end; ++y) {
@@ -60,7 +63,7 @@ void scores_from_roots(const Table& table, MatrixOf<Real>& roots, const RowVecto
 template <class Real>
 void roots_from_mass(const MatrixOf<Real>& mass, const RowVector& sums, MatrixOf<Real>& roots, Context& context) {
   using Pack = PackOf<Real>;
-  const RowVectorOf<Real> scale = inverses(sums).cast<Real>();
+  const RowVectorOf<Real> scale = inverses<Real>(sums);
   for_parts(context, mass.rows(), 20.0 * static_cast<double>(mass.size()), [&](Range part) {
     for (Index y = part.begin; y < part.end; ++y) {
       for (Index k = 0; k < mass.cols(); k += Pack::size) {
@@ -73,7 +76,7 @@ void roots_from_mass(const MatrixOf<Real>& mass, const RowVector& sums, MatrixOf
 template <class Real>
 RowVector column_divergences(const Table& table, const MatrixOf<Real>& mass, const RowVector& sums, Context& context) {
   using Pack = PackOf<Real>;
-  const RowVectorOf<Real> scale = inverses(sums).cast<Real>();
+  const RowVectorOf<Real> scale = inverses<Real>(sums);
   return sum_down<Real>(mass.rows(), mass.cols(), 60, context, [&](Index y, Index k) {
     return divergence_term(Pack::load(&mass(y, k)) * Pack::load(&scale[k]) - table.p_y[y], table.p_y[y]);
   });

@@ -13,6 +13,8 @@ namespace betastar {
 inline constexpr double kLogZero = -1e307;
 // Searches keep q(y|z)/p(y) above this. It costs the objective nothing, and an exact zero could never grow back.
 inline constexpr double kDecoderFloor = 1e-30;
+// A lighter cluster is empty.
+inline constexpr double kLeastWeight = 1e-305;
 
 // Sums term(row, column), a pack, down each column.
 template <class Real, class Term>

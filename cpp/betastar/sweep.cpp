@@ -1,7 +1,5 @@
 #include "betastar/sweep.hpp"
 
-#include <cmath>
-
 #include "betastar/reduce.hpp"
 #include "betastar/simd.hpp"
 
@@ -35,13 +33,6 @@ double sweep_cost(const Table& table) {
   const double per_cell = table.sparse() ? 6 : 2;
   return per_cell * static_cast<double>(table.stored()) + 32.0 * static_cast<double>(table.rows()) +
          128.0 * static_cast<double>(table.cols());
-}
-
-double single_precision_noise(const Table& table, double beta) {
-  if (table.smallest_marginal < 1e-15 || sweep_cost(table) < 3e4) return kInfinity;
-  // Logits grow as the information over beta. A sparse column is one long sum; a dense one is summed in blocks.
-  const double terms = static_cast<double>(table.longest_column) / (table.sparse() ? 1 : kMostBlockRows);
-  return 2e-7 * (1 + table.mutual_information) / beta + 3e-8 * std::sqrt(terms) + 2e-10 * terms;
 }
 
 template <class Real>

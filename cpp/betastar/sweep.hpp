@@ -24,12 +24,6 @@ inline constexpr Index kMostBlockRows = 96;
 // Roughly the multiply-adds that a sweep spends on each column, the work on the state included.
 double sweep_cost(const Table& table);
 
-// About the relative error in the weights and masses of a single-precision sweep. It is infinite for a table on which
-// such a sweep would underflow, or save nothing.
-double single_precision_noise(const Table& table, double beta);
-// Above this, single precision is not used at all.
-inline constexpr double kMostNoise = 5e-4;
-
 template <class Real>
 class SweepOf {
  public:

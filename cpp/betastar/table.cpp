@@ -91,10 +91,14 @@ Vector Table::times(const Vector& by_column, Context& context) const {
 }
 
 Vector Table::mix_rows(const Vector& by_row, Context& context) const {
+  return mix_rows_by([&](Index x) { return by_row[x]; }, context);
+}
+
+Vector Table::mix_rows_by(FunctionRef<double(Index)> weight_of_row, Context& context) const {
   const MatrixView w = channel();
   return sum_parts(context, stored(), 8.0 * stored(), cols(), [&](Range cells, double* total) {
     const Range part = rows_holding(cells);
-    for (Index x = part.begin; x < part.end; ++x) w.add_row(x, by_row[x], total);
+    for (Index x = part.begin; x < part.end; ++x) w.add_row(x, weight_of_row(x), total);
   });
 }
 

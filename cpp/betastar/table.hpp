@@ -82,6 +82,7 @@ struct Table {
   // W times a vector over the columns, and a vector over the rows times W.
   Vector times(const Vector& by_column, Context& context) const;
   Vector mix_rows(const Vector& by_row, Context& context) const;
+  Vector mix_rows_by(FunctionRef<double(Index)> weight_of_row, Context& context) const;
 
   // The rows that start within a run of stored cells, for sharing out rows of unequal length.
   Range rows_holding(Range cells) const;

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <optional>
 
+#include "betastar/chord.hpp"
 #include "betastar/frontier.hpp"
 #include "betastar/roots.hpp"
 

@@ -55,6 +55,12 @@ class Search {
     Climb plan = plan_to_beat(lower());
     plan.grace = kFaintGrace;
     hold(climb(sweep_, faint_starts(sweep_.table(), spectrum, sweep_.context()).all(), plan));
+    // There a climb hardly changes its distance from the trivial point, so ever finer grids find that.
+    for (const double step : {1.38, 1.075}) {
+      if (lower() - correlation_sq_ <= options_.tolerance * lower() || peaks_[0].cost > kFaintCost) return;
+      plan.to_beat = lower();
+      hold(climb(sweep_, rescaled_starts(sweep_.table(), peaks_[0], step, sweep_.context()).all(), plan));
+    }
   }
 
   std::vector<Peak>& peaks() { return peaks_; }
