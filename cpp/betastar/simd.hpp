@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "betastar/types.hpp"
 
@@ -38,7 +39,9 @@ struct PackOf {
 #ifdef EIGEN_VECTORIZE_AVX512
       return _mm512_cvtps_pd(_mm256_loadu_ps(from));  // GCC would convert in two halves
 #else
-      return __builtin_convertvector(*reinterpret_cast<const Narrow*>(from), Packet);
+      Narrow narrow;
+      std::memcpy(&narrow, from, sizeof(narrow));
+      return __builtin_convertvector(narrow, Packet);
 #endif
     }
   }
@@ -63,7 +66,8 @@ struct PackOf {
     } else if constexpr (kSingle<Real>) {
       for_doubles([&](Index first, auto half) { half.store(to + first); });
     } else {
-      *reinterpret_cast<Narrow*>(to) = __builtin_convertvector(lanes, Narrow);
+      const Narrow narrow = __builtin_convertvector(lanes, Narrow);
+      std::memcpy(to, &narrow, sizeof(narrow));
     }
   }
 
@@ -96,8 +100,7 @@ struct PackOf {
   }
 
  private:
-  using Narrow = float
-      __attribute__((vector_size(sizeof(Eigen::internal::packet_traits<double>::type) / 2), aligned(sizeof(float))));
+  using Narrow = float __attribute__((vector_size(sizeof(Eigen::internal::packet_traits<double>::type) / 2)));
 
   template <class Visit>
   void for_doubles(const Visit& visit) const {

@@ -9,9 +9,6 @@
 namespace betastar {
 namespace {
 
-// beta* is known to about this share of itself, so a beta this near may tie with it.
-constexpr double kTieWidth = 1e-9;
-
 // In stored cells. A small table is partitioned afresh at each beta, a larger one once, and a huge one not at all.
 constexpr Index kSmallToPartition = 5000;
 constexpr Index kLargestToPartition = 5000000;

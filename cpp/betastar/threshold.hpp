@@ -7,6 +7,9 @@
 
 namespace betastar {
 
+// beta* is known to about this share of itself, so a beta this near may tie with it.
+inline constexpr double kTieWidth = 1e-9;
+
 enum class ThresholdMethod { kAuto, kBrent, kBisection };
 
 struct ThresholdOptions {

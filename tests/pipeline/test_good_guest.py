@@ -123,7 +123,7 @@ forever = lambda beta: iterate(table, 10**12)
         "bs.agglomerate(large)",
         "bs.beta_star(large, alpha=0, starts=10**4)",
         "bs.frontier(large, alpha=0.5)",
-        "bs.layers(large, [1e-3] * 1000)",
+        "bs.layers(large, [1e-3] * 1000, clusters=64)",
         "InformationBottleneck('cv', n_clusters=500).fit(np.rint(100 * table))",
         "with ThreadPoolExecutor(2) as pool: neural.find_collapse(forever, 0.3, executor=pool)",
     ]

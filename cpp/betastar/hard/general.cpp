@@ -7,8 +7,6 @@
 namespace betastar::hard {
 namespace {
 
-// A beta this near the threshold, as a share of it, ties with it.
-constexpr double kTieWidth = 1e-9;
 // The standard optimum is only a start and a bound, so it may be this much rougher.
 constexpr double kStandardSlack = 100;
 
