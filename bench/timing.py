@@ -67,7 +67,7 @@ def times(ratio: float) -> str:
 
 def against_target(ratio: float, target: float | None) -> tuple[str, str]:
     """The cells for a speed-up and its target."""
-    return times(ratio), "" if target is None else times(target) + ", missed" * (ratio < target)
+    return times(ratio), "" if target is None else times(target) + (", missed" if ratio < target else "")
 
 
 def print_table(title: str, note: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
