@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import brentq, minimize, minimize_scalar
-from scipy.special import entr, rel_entr, softmax, xlogy
+from scipy.special import entr, logsumexp, rel_entr, softmax, xlogy
 
 LN2 = np.log(2)
 
@@ -155,6 +155,24 @@ def wide_optimum(table, beta, found, steps=300):
     noise = np.random.default_rng(0).dirichlet(np.full(held.shape[1], 0.2), rows)
     starts = [sharp + 1e-3 * noise, held + 1e-4 * sharp, held + 0.1 * sharp, held + 0.01 * noise, noise]
     return best_after_updates(table, np.array([start / start.sum(axis=1)[:, None] for start in starts]), beta, steps)
+
+
+def group_price(table, solution, steps=100):
+    """The largest β·log c(q), in bits, on climbs from the rows that share each column. An optimum has none above 0."""
+    p = normalised(table)
+    p_x, p_y = p.sum(axis=1), p.sum(axis=0)
+    channel = p / p_x[:, None]
+
+    def scores(decoders):
+        return channel @ np.log(np.maximum(decoders / p_y, 1e-30)).T / solution.beta
+
+    log_norm = logsumexp(scores(solution.decoder) + np.log(solution.marginal), axis=1)
+    decoders = 0.997 * (p / p_y).T @ channel + 0.003 * p_y
+    for _ in range(steps):
+        logits = scores(decoders) + (np.log(p_x) - log_norm)[:, None]
+        log_c = logsumexp(logits, axis=0)
+        decoders = np.exp(logits - log_c).T @ channel
+    return solution.beta * log_c.max() / LN2
 
 
 def brute_force_optimum(table, beta, clusters, steps=200):

@@ -117,13 +117,14 @@ void locate(Solver& solver, const Point& low, const Point& high, double precisio
 Point solve_between(Solver& solver, double beta, const Point& low, const Point& high) {
   // Merging clusters is easier than finding them, so the sharper neighbour is preferred unless it is far off.
   const bool near = high.soft.clusters() > 1 && (low.clusters() == 1 || high.beta >= kLongestStep * beta);
-  const bool from_high = solver.starts_sharp() || (near && !limited(high));
+  const bool beside_low = low.soft.clusters() > 1 && high.beta > 0 && 4 * (low.beta - beta) < beta - high.beta;
+  const bool from_high = !beside_low && (solver.starts_sharp(beta) || (near && !limited(high)));
   return solve_from(solver, beta, from_high ? high : low);
 }
 
 std::vector<Point> frontier_at(Solver& solver, std::vector<double> betas) {
-  const bool upward = solver.starts_sharp();
   std::sort(betas.begin(), betas.end());
+  const bool upward = !betas.empty() && solver.starts_sharp(betas[0]);
   if (!upward) std::reverse(betas.begin(), betas.end());
   const Index count = std::ssize(betas);
   std::vector<Point> points(count);
@@ -200,7 +201,7 @@ std::vector<Point> adaptive_frontier(Solver& solver, double resolution) {
       continue;
     }
     double beta = last && approach ? 0 : chord_slope(low, high);
-    if (last && (approach || !solver.starts_sharp())) beta = std::max(beta, kLongestStep * low.beta);
+    if (last && (approach || !solver.starts_sharp(0))) beta = std::max(beta, kLongestStep * low.beta);
     Point between = solve_between(solver, beta, low, high);
     const double gain =
         between.objective(beta) - std::max(low.objective(beta), last && approach ? -kInfinity : high.objective(beta));

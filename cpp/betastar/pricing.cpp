@@ -175,6 +175,10 @@ Prices Pricer::price(const Refined& solution, double beta, double tolerance, Pri
   if (effort.from_clusters > 0)
     add_cluster_starts(table, solution.mixture, beta, effort.from_clusters, random_, starts);
   if (effort.from_rows > 0) add_row_starts(table, solution, beta, effort, random_, starts, context);
+  if (effort.from_groups > 0 && !groups_) groups_.emplace(table);
+  // Among unlike rows there are many peaks, and saddles where a climb slows down before it rises again.
+  const bool rugged = effort.from_groups > 0 && groups_->add_starts(effort.from_groups, beta, random_, starts);
+  if (rugged) add_cluster_starts(table, solution.mixture, beta, effort.from_groups / 2, random_, starts);
 
   // Any N(x) gives a bound. Raising it for a row too rare to matter costs next to nothing, and keeps that row out of c.
   const double too_rare = 1e-3 * tolerance / static_cast<double>(table.rows());
@@ -202,7 +206,7 @@ Prices Pricer::price(const Refined& solution, double beta, double tolerance, Pri
                    .known_values = &solution.excess,
                    .caution = effort.caution,
                    .tolerance = 0.1 * tolerance,
-                   .horizon = std::clamp(1e6 / sweep_cost(table), 15.0, 1e3),
+                   .horizon = std::clamp(1e6 / sweep_cost(table), rugged ? 100.0 : 15.0, 1e3),
                    .most_steps = effort.most_steps};
   std::vector<Peak> peaks;
   const auto improves = [&](const Peak& peak) { return peak.lead > tolerance && peak.value > tolerance; };

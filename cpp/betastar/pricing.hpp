@@ -2,10 +2,9 @@
 #pragma once
 
 #include <optional>
-#include "betastar/climb.hpp"
 
-#include "betastar/random.hpp"
 #include "betastar/refine.hpp"
+#include "betastar/row_groups.hpp"
 
 namespace betastar {
 
@@ -20,6 +19,7 @@ struct PriceEffort {
   Index from_rows = 0;
   Index from_clusters = 0;
   Index most_steps = 0;
+  Index from_groups = 0;
   double caution = 4;                     // see Climb
   std::optional<Index> enough_news = {};  // once so many are found, the remaining starts are skipped
 };
@@ -41,6 +41,7 @@ class Pricer {
   Sweep& sweep_;
   Random random_;
   std::vector<Peak> remembered_;
+  std::optional<RowGroups> groups_;
 };
 
 }  // namespace betastar

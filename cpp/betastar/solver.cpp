@@ -13,7 +13,8 @@ namespace {
 constexpr Index kSmallToPartition = 5000;
 constexpr Index kLargestToPartition = 5000000;
 
-constexpr double kNearlyHard = 0.9;  // I(Z;X) over H(Z)
+constexpr Index kLargeState = 400000;  // cells
+constexpr double kNearlyHard = 0.9;    // I(Z;X) over H(Z)
 
 SolveOptions reseeded(SolveOptions options, Index number) {
   options.seed += number;
@@ -43,7 +44,10 @@ Solver::Solver(const Table& table, const SolveOptions& options, Context& context
 Solver::Solver(const Solver& parent, Index number, Context& context)
     : Solver(parent.table(), reseeded(parent.options_, number), parent.threshold_, context) {}
 
-bool Solver::starts_sharp() const {
+bool Solver::starts_sharp(double beta) const {
+  // Where keeping every row gains nothing, most would be merged away.
+  const bool mostly_merged = beta * table().entropy >= (1 - 1e-9) * table().mutual_information;
+  if (mostly_merged && table().rows() * table().cols() > kLargeState) return false;
   return table().rows() <= std::min(cluster_budget(table()), std::max<Index>(64, 2 * table().cols()));
 }
 
@@ -120,7 +124,7 @@ Point Solver::choose(double beta, const Matrix* from, double& proved_optimum) {
 Point Solver::search(double beta, const Matrix* from, double& proved_optimum) {
   const double searched_beta = soft_beta(beta);
   const auto cold = [&] {
-    return state_of(table(), starts_sharp() ? sufficient_point(table()) : trivial_point(table()));
+    return state_of(table(), starts_sharp(beta) ? sufficient_point(table()) : trivial_point(table()));
   };
   ClusterSearch::Outcome outcome = search_.run(
       from != nullptr ? Mixture::of_state(*from, context()) : Mixture::of_state(cold(), context()), searched_beta);

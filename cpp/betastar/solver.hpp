@@ -35,8 +35,8 @@ class Solver {
   void renew_exchanges() { search_.renew_exchanges(); }
   // Whether a point with this many clusters may be returned.
   bool allows(Index clusters) const { return options_.clusters == 0 || clusters <= options_.clusters; }
-  // Whether merging down from a cluster for each row is cheaper than growing from one cluster.
-  bool starts_sharp() const;
+  // Whether at this beta merging down from a cluster for each row is cheaper than growing from one cluster.
+  bool starts_sharp(double beta) const;
 
  private:
   Solver(const Table& table, const SolveOptions& options, Threshold threshold, Context& context);

@@ -27,11 +27,11 @@ class TargetSearch {
     // Interpolating in beta is quick on a smooth stretch; the chord's slope always makes progress, or finds it
     // straight.
     bool interpolate = false;
+    double guess = 0;
     for (int solves = 1;; ++solves) {
       const bool last = solves == kMostSolves || solver_.context().out_of_time();
       interpolate &= !last;
-      const double wanted =
-          interpolate ? low.beta + share_between(low, high) * (high.beta - low.beta) : chord_slope(low, high);
+      const double wanted = interpolate ? guess : chord_slope(low, high);
       const double beta = std::clamp(wanted, 0.0, solver_.threshold().value);
       Point point = solve_between(solver_, beta, low, high);
       iterations_ += point.iterations;
@@ -46,7 +46,11 @@ class TargetSearch {
       }
       const double before = std::min(shortfall(low), -shortfall(high));
       interpolate = high.beta > 0 && (!interpolate || std::abs(shortfall(point)) < before / 2);
-      (shortfall(point) > 0 ? low : high) = std::move(point);
+      Point& end = shortfall(point) > 0 ? low : high;
+      // The line to the far end would only creep up on the target, so the one along this side is preferred.
+      guess = crossing(point, end);
+      end = std::move(point);
+      if (!(guess < low.beta && guess > high.beta)) guess = crossing(low, high);
     }
   }
 
@@ -57,6 +61,11 @@ class TargetSearch {
 
   double share_between(const Point& low, const Point& high) const {
     return shortfall(low) / (shortfall(low) - shortfall(high));
+  }
+
+  // The beta at which the line through two points meets the target.
+  double crossing(const Point& first, const Point& second) const {
+    return first.beta + share_between(first, second) * (second.beta - first.beta);
   }
 
   // Gives an answer the evidence of the optimum at the frontier's slope there.

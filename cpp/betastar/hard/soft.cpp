@@ -68,7 +68,7 @@ Point GeneralSolver::solve_soft(double beta, std::span<const Point> from) {
   const Point hard = solve_hard(beta, from);
   const auto warm = std::find_if(from.begin(), from.end(), [](const Point& point) { return !point.hard(); });
   const Point loose =
-      standard().solve(beta, warm == from.end() || standard().starts_sharp() ? nullptr : &warm->soft.state);
+      standard().solve(beta, warm == from.end() || standard().starts_sharp(beta) ? nullptr : &warm->soft.state);
   const double ceiling =
       alpha_ * (loose.objective(beta) + loose.gap) + (1 - alpha_) * (hard.objective(beta) + hard.gap);
 
