@@ -14,6 +14,7 @@ SECTIONS = {
     "iteration": "updates",
     "threshold": "answers",
     "frontier": "answers",
+    "misses": "misses",
     "survey": "sizes",
     "scale": "sizes",
     "newsgroups": "sizes",

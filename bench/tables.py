@@ -98,3 +98,12 @@ def synthetic(family: str, seed: int, largest: int = 40) -> Array:
         table = table**4
     table = table[:, table.any(axis=0)]
     return table / table.sum()
+
+
+def scattered(seed: int, rows: int, columns: int, per_row: int) -> Array:
+    """Counts in a few random cells of each row. The optima have many clusters of a few rows each."""
+    rng = np.random.default_rng(seed)
+    table = np.zeros((rows, columns))
+    cells = np.repeat(np.arange(rows), per_row), rng.integers(columns, size=rows * per_row)
+    np.add.at(table, cells, rng.geometric(0.5, rows * per_row))
+    return table[:, table.any(axis=0)]

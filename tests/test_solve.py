@@ -66,26 +66,18 @@ def test_a_wider_search_finds_no_more(family):
         assert not found.certified or shortfall <= found.gap + 1e-12, seed
 
 
-def scattered(seed, rows, columns, per_row):
-    rng = np.random.default_rng(seed)
-    table = np.zeros((rows, columns))
-    cells = np.repeat(np.arange(rows), per_row), rng.integers(columns, size=rows * per_row)
-    np.add.at(table, cells, rng.geometric(0.5, rows * per_row))
-    return table[:, table.any(axis=0)]
-
-
 @pytest.mark.parametrize(
     ("seed", "beta"), [(0, 0.616), (3, 0.604), (11, 0.621), (13, 0.613), (34, 0.611), (40, 0.603), (59, 0.618)]
 )
 def test_small_groups_of_unlike_rows_are_found(seed, beta):
-    table = scattered(seed, 150, 100, 5)
+    table = tables.scattered(seed, 150, 100, 5)
     found = checked(table, beta)
     assert oracles.group_price(table, found) < 1e-6
     assert bs.frontier(table, [beta, 1.02 * beta, 1.05 * beta]).objective.max() > found.objective - 1e-6
 
 
 def test_a_wide_table_grows_to_the_optimum_that_merging_finds():
-    table = scattered(0, 150, 6000, 50)
+    table = tables.scattered(0, 150, 6000, 50)
     joint = bs.Joint(table)
     whole = bs.solve(joint, 0)
     grown = checked(table, 1.02 * whole.relevance / whole.rate)

@@ -131,8 +131,9 @@ Prices ClusterSearch::price(const Refined& solution, double beta, Breadth breadt
     effort.from_rows = widening_ * std::max(4 * clusters + 24, std::min(lanes_for(kCostlyUpdate, 1024), 32 * clusters));
     effort.from_clusters =
         std::max(clusters / 2 + 8 + lanes_for(kTinyUpdate / 5, 48), std::min(effort.from_rows, table().rows()) / 8);
-    // Groups are worth trying only where a good share of the single rows are.
-    if (4 * effort.from_rows >= table().rows()) effort.from_groups = 4 * clusters;
+    // Groups are worth trying only where a good share of the single rows are, and no proof covers them.
+    if (4 * effort.from_rows >= table().rows() && std::min(table().rows(), table().cols()) > 2)
+      effort.from_groups = lanes_for(kCostlyUpdate, 4 * static_cast<double>(clusters));
   }
   effort.from_rows = std::min(effort.from_rows, table().rows() + 8);
   if (meticulous(clusters) && table().rows() <= 1024) effort.caution = options_.alone ? 40 : 12;

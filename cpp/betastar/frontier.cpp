@@ -117,7 +117,8 @@ void locate(Solver& solver, const Point& low, const Point& high, double precisio
 Point solve_between(Solver& solver, double beta, const Point& low, const Point& high) {
   // Merging clusters is easier than finding them, so the sharper neighbour is preferred unless it is far off.
   const bool near = high.soft.clusters() > 1 && (low.clusters() == 1 || high.beta >= kLongestStep * beta);
-  const bool beside_low = low.soft.clusters() > 1 && high.beta > 0 && 4 * (low.beta - beta) < beta - high.beta;
+  const bool beside_low =
+      low.clusters() > 1 && !limited(low) && high.beta > 0 && 4 * (low.beta - beta) < beta - high.beta;
   const bool from_high = !beside_low && (solver.starts_sharp(beta) || (near && !limited(high)));
   return solve_from(solver, beta, from_high ? high : low);
 }

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "betastar/proofs.hpp"
+#include "betastar/row_groups.hpp"
 #include "betastar/starts.hpp"
 #include "betastar/state.hpp"
 
@@ -175,10 +176,13 @@ Prices Pricer::price(const Refined& solution, double beta, double tolerance, Pri
   if (effort.from_clusters > 0)
     add_cluster_starts(table, solution.mixture, beta, effort.from_clusters, random_, starts);
   if (effort.from_rows > 0) add_row_starts(table, solution, beta, effort, random_, starts, context);
-  if (effort.from_groups > 0 && !groups_) groups_.emplace(table);
+  if (effort.from_groups > 0 && !has_groups_) has_groups_ = has_row_groups(table, random_, context);
   // Among unlike rows there are many peaks, and saddles where a climb slows down before it rises again.
-  const bool rugged = effort.from_groups > 0 && groups_->add_starts(effort.from_groups, beta, random_, starts);
-  if (rugged) add_cluster_starts(table, solution.mixture, beta, effort.from_groups / 2, random_, starts);
+  const bool rugged = effort.from_groups > 0 && has_groups_ == true;
+  if (rugged) {
+    add_group_starts(table, beta, effort.from_groups, random_, starts, context);
+    add_cluster_starts(table, solution.mixture, beta, effort.from_groups / 2, random_, starts);
+  }
 
   // Any N(x) gives a bound. Raising it for a row too rare to matter costs next to nothing, and keeps that row out of c.
   const double too_rare = 1e-3 * tolerance / static_cast<double>(table.rows());

@@ -3,8 +3,9 @@
 
 #include <optional>
 
+#include "betastar/climb.hpp"
+#include "betastar/random.hpp"
 #include "betastar/refine.hpp"
-#include "betastar/row_groups.hpp"
 
 namespace betastar {
 
@@ -41,7 +42,7 @@ class Pricer {
   Sweep& sweep_;
   Random random_;
   std::vector<Peak> remembered_;
-  std::optional<RowGroups> groups_;
+  std::optional<bool> has_groups_;
 };
 
 }  // namespace betastar

@@ -1,6 +1,7 @@
 // A joint distribution in the form that every solver reads.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <stdexcept>
@@ -33,6 +34,13 @@ struct MatrixView {
     } else {
       for (Index col = 0; col < cols; ++col) visit(col, values[row * row_stride + col * col_stride]);
     }
+  }
+
+  double at(Index row, Index col) const {
+    if (!sparse()) return values[row * row_stride + col * col_stride];
+    const std::int32_t* end = columns + starts[row + 1];
+    const std::int32_t* place = std::lower_bound(columns + starts[row], end, col);
+    return place != end && *place == col ? values[place - columns] : 0;
   }
 
   // The stored values of a row whose cells are adjacent in memory.
