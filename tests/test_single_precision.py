@@ -46,7 +46,8 @@ def in_double_precision(table):
 SWEEPS = {
     "tall": (lambda: dense_topics(3000, 21), 0.45),
     "wide": (lambda: dense_topics(60, 2500), 0.5),
-    "rounded as it is read": (lambda: dense_topics(30_000, 290), 0.6),
+    "rounded a block at a time": (lambda: dense_topics(30_000, 290), 0.6),
+    "rounded as it is read": (lambda: dense_topics(3000, 2810), 0.6),
     "banded": (lambda: banded(251, 173), 0.5),
     "sparse, with copies of the mass": (lambda: sparse_topics(2000, 2400, 700), 0.8),
     "sparse, by columns": (lambda: sparse_topics(50, 4000, 300), 0.8),

@@ -115,14 +115,19 @@ void multiply_block(Factor<Real> left, Factor<Source> ahead, Operands<Real> with
       width, [&]<int Packs>(Index col) { panel<Packs>(left, ahead, with.from(0, 0, col), rows, depth); });
 }
 
-template <class Real>
-void multiply_block(Factor<Real> left, Operands<Real> with, Index rows, Index depth, Index width) {
-  multiply_block(left, left.from(left.row_step == 1 ? 128 / sizeof(Real) : 8, 0), with, rows, depth, width);
+void round_cells(const double* source, Index length, float* target) {
+  if (length < Pack::size) std::copy_n(source, length, target);
+  // The last pack overlaps the one before.
+  for (Index at = 0; at < length && length >= Pack::size; at += Pack::size) {
+    const Index from = std::min(at, length - Pack::size);
+    Pack::load(source + from).store(target + from);
+  }
 }
 
 // A large table is rounded to single precision a cache's worth at a time, since a copy would take half its memory
 // again.
-void multiply_block(Factor<double> left, Operands<float> with, Index rows, Index depth, Index width) {
+void multiply_block(Factor<double> left, Factor<double> ahead, Operands<float> with, Index rows, Index depth,
+                    Index width) {
   alignas(64) std::array<float, kRoundedRows * kDepthBlock> rounded;
   const bool by_rows = left.depth_step == 1;
   const Index stride = by_rows ? padded<float>(depth) : kRoundedRows;
@@ -130,28 +135,28 @@ void multiply_block(Factor<double> left, Operands<float> with, Index rows, Index
     const Index height = std::min(kRoundedRows, rows - first);
     for (Index line = 0; line < (by_rows ? height : depth); ++line) {
       const double* source = (by_rows ? left.from(first + line, 0) : left.from(first, line)).data;
-      const Index length = by_rows ? depth : height;
-      float* target = &rounded[line * stride];
-      if (length < Pack::size) std::copy_n(source, length, target);
-      // The last pack overlaps the one before.
-      for (Index at = 0; at < length && length >= Pack::size; at += Pack::size) {
-        const Index from = std::min(at, length - Pack::size);
-        Pack::load(source + from).store(target + from);
-      }
+      round_cells(source, by_rows ? depth : height, &rounded[line * stride]);
     }
     const Factor<float> copy{rounded.data(), by_rows ? stride : 1, by_rows ? 1 : stride};
-    multiply_block(copy, left.from(first + kRoundedRows, 0), with.from(first, 0, 0), height, depth, width);
+    multiply_block(copy, ahead.from(first, 0), with.from(first, 0, 0), height, depth, width);
+  }
+}
+
+template <class Left, class Source, class Real>
+void multiply(Factor<Left> left, Factor<Source> ahead, Operands<Real> with, Index rows, Index depth, Index width) {
+  const Index blocks = std::max<Index>(1, ceil_div(depth, kDepthBlock));
+  for (Index index = 0; index < blocks; ++index) {
+    const Range block = share(depth, blocks, index);
+    multiply_block(left.from(0, block.begin), ahead.from(0, block.begin), with.from(0, block.begin, 0), rows,
+                   block.size(), width);
+    with.start = {with.out.data, with.out.stride};
   }
 }
 
 template <class Left, class Real>
 void multiply(Factor<Left> left, Operands<Real> with, Index rows, Index depth, Index width) {
-  const Index blocks = std::max<Index>(1, ceil_div(depth, kDepthBlock));
-  for (Index index = 0; index < blocks; ++index) {
-    const Range block = share(depth, blocks, index);
-    multiply_block(left.from(0, block.begin), with.from(0, block.begin, 0), rows, block.size(), width);
-    with.start = {with.out.data, with.out.stride};
-  }
+  const Index lead = !std::is_same_v<Left, Real> ? kRoundedRows : left.row_step == 1 ? 128 / Index{sizeof(Real)} : 8;
+  multiply(left, left.from(lead, 0), with, rows, depth, width);
 }
 
 // The left factor is the dense table from cell `first` on.
@@ -159,7 +164,12 @@ template <class Real>
 void multiply_table(const MatrixView& w, Index first, bool transposed, Operands<Real> with, Index rows, Index depth,
                     Index width) {
   const auto with_values = [&]<class Stored>(const Stored* values) {
-    multiply(Factor<Stored>{values + first, transposed ? 1 : w.cols, transposed ? w.cols : 1}, with, rows, depth,
+    const Factor<Stored> left{values + first, transposed ? 1 : w.cols, transposed ? w.cols : 1};
+    if (w.next == nullptr) return multiply(left, with, rows, depth, width);
+    // Each of the two products fetches half, so that neither waits for memory.
+    const Index half = ceil_div(w.cols, 2);
+    using Ahead = Factor<double>;
+    multiply(left, transposed ? Ahead{w.next + w.stored() / 2, 1, half} : Ahead{w.next, half, 1}, with, rows, depth,
              width);
   };
   if constexpr (kSingle<Real>) {
@@ -169,6 +179,14 @@ void multiply_table(const MatrixView& w, Index first, bool transposed, Operands<
 }
 
 }  // namespace
+
+MatrixView block_of(const MatrixView& w, Range rows, float* copy) {
+  const double* cells = w.values + rows.begin * w.cols;
+  MatrixView block{.rows = rows.size(), .cols = w.cols, .values = cells, .row_stride = w.cols, .rounded = copy};
+  block.next = cells + block.stored();
+  if (copy != nullptr) round_cells(cells, block.stored(), copy);
+  return block;
+}
 
 template <class Real>
 void gather(const MatrixView& w, Range rows, Strided<const Real> scores, const Real* bias, Strided<Real> out,

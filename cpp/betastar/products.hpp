@@ -32,4 +32,7 @@ void multiply_bands(const Bands& bands, Range which, Strided<const float> right,
 template <class Real>
 Matrix column_products(const MatrixOf<Real>& left, const MatrixOf<Real>& right, Index rows, Context& context);
 
+// Some rows of a dense table, for both products in turn. If `copy` is given, they are rounded into it once.
+MatrixView block_of(const MatrixView& w, Range rows, float* copy);
+
 }  // namespace betastar

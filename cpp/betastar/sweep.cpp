@@ -13,6 +13,7 @@ constexpr Index kLargestCachedMass = Index{1} << 15;
 // copies.
 constexpr Index kNarrowBytes = 128;
 constexpr double kCellsPerColumnInNarrowPart = 12;
+constexpr Index kMostStreamedColumns = 512;
 constexpr Index kSharedBytes = Index{1} << 23;
 
 // Like `share`, but cut where the products' tiles end.
@@ -71,8 +72,8 @@ void SweepOf<Real>::run(const MatrixOf<Real>* scores, const RowVector& bias, Ind
 }
 
 template <class Real>
-void SweepOf<Real>::weigh(Range rows, Strided<Real> values, Index part) {
-  if (scores_ != nullptr) gather<Real>(table_.channel(), rows, {scores_->data(), width_}, bias_.data(), values, width_);
+void SweepOf<Real>::weigh(const MatrixView& w, Range in_w, Range rows, Strided<Real> values, Index part) {
+  if (scores_ != nullptr) gather<Real>(w, in_w, {scores_->data(), width_}, bias_.data(), values, width_);
   double* tally = &tallies_(part, 0);
   (*step_)({rows, values, width_, tally, tally + sum_count_});
 }
@@ -88,17 +89,23 @@ void SweepOf<Real>::run_fused(Index parts, MatrixOf<Real>* mass) {
   const auto mass_of = [&](Index part) {
     return part == 0 ? mass->data() : shared_.data() + (part - 1) % wave * mass_size;
   };
+  // A table too large for a rounded copy is also too large for the caches.
+  const bool streamed = !table_.sparse() && table_.stored() > kLargestRoundedCopy &&
+                        table_.cols() <= kMostStreamedColumns && mass != nullptr && scores_ != nullptr;
   const auto run_part = [&](Index part, int worker) {
-    reserve(scratch_[worker], block_rows_ * stride_);
+    reserve(scratch_[worker], block_rows_ * (stride_ + (streamed && kSingle<Real> ? table_.cols() : 0)));
+    float* copy = nullptr;
+    if constexpr (kSingle<Real>) copy = scratch_[worker].data() + block_rows_ * stride_;
     const Strided<Real> values{scratch_[worker].data(), stride_};
     if (mass != nullptr) std::fill_n(mass_of(part), mass_size, Real{0});
     const Range own = table_.rows_holding(share(table_.stored(), parts, part));
     for (Index first = own.begin; first < own.end; first += block_rows_) {
       const Range rows{first, std::min(first + block_rows_, own.end)};
-      weigh(rows, values, part);
+      const MatrixView w = streamed ? block_of(table_.channel(), rows, copy) : table_.channel();
+      const Range in_w = streamed ? Range{0, rows.size()} : rows;
+      weigh(w, in_w, rows, values, part);
       if (mass == nullptr) continue;
-      scatter<Real>(table_.channel(), rows, {0, table_.cols()}, {values.data, stride_}, {mass_of(part), width_},
-                    width_);
+      scatter<Real>(w, in_w, {0, table_.cols()}, {values.data, stride_}, {mass_of(part), width_}, width_);
     }
   };
   clear_tallies(parts);
@@ -140,7 +147,7 @@ void SweepOf<Real>::run_by_columns(MatrixOf<Real>& mass) {
       const Range own = share_in_tiles(run.size(), row_parts, part);
       for (Index first = own.begin; first < own.end; first += block_rows_) {
         const Range rows{run.begin + first, run.begin + std::min(first + block_rows_, own.end)};
-        weigh(rows, {shared_.data() + first * stride_, stride_}, part);
+        weigh(table_.channel(), rows, rows, {shared_.data() + first * stride_, stride_}, part);
       }
     });
     context_.parallel_for(column_parts, work, [&](Index part, int) {

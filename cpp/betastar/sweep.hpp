@@ -47,7 +47,8 @@ class SweepOf {
   void run_by_columns(MatrixOf<Real>& mass);
   void run_banded(const BandedTable& bands, MatrixOf<Real>& mass)
     requires kSingle<Real>;
-  void weigh(Range rows, Strided<Real> values, Index part);
+  // `in_w` is where `w` holds the table's `rows`.
+  void weigh(const MatrixView& w, Range in_w, Range rows, Strided<Real> values, Index part);
   void clear_tallies(Index parts);
   void total_tallies(Index parts);
 

@@ -8,8 +8,6 @@
 namespace betastar {
 namespace {
 
-constexpr Index kLargestRoundedCopy = Index{1} << 23;  // cells
-
 // Returns D(W_x || p_y), and adds each cell's p(x, y) log(W / p_y) to its column's total. `priors` starts as p_y padded
 // with ones, and `terms` is as long.
 double measure_row(const Table& table, Index x, Vector& priors, Vector& terms, double* totals) {

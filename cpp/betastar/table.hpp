@@ -12,6 +12,8 @@
 
 namespace betastar {
 
+inline constexpr Index kLargestRoundedCopy = Index{1} << 23;  // cells
+
 // A matrix in someone else's memory: strided if `starts` is null, otherwise CSR with ascending columns in each row.
 struct MatrixView {
   Index rows = 0;
@@ -22,6 +24,7 @@ struct MatrixView {
   Index row_stride = 0;
   Index col_stride = 1;
   const float* rounded = nullptr;  // the same values in single precision, if a copy is kept
+  const double* next = nullptr;    // as many cells again, for the products to fetch meanwhile
 
   bool sparse() const { return starts != nullptr; }
   Index stored() const { return sparse() ? starts[rows] : rows * cols; }
