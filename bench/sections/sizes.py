@@ -27,6 +27,7 @@ SURVEYED = [
     Input(500, 30, "near-independent"),
     Input(500, 30, "near-deterministic"),
     Input(3000, 1000, "Zipf", per_row=15),
+    Input(700, 4100, per_row=45, seed=1),
     Input(200_000, 30),
     Input(50_000, 20_000, "Zipf", per_row=30),
 ]
@@ -38,7 +39,7 @@ HELD_OUT = [
     Input(150, 170, seed=1),
     Input(90, 210, "near-independent", seed=1),
     Input(830, 9, "near-deterministic", seed=1),
-    Input(700, 4100, per_row=45, seed=1),
+    Input(530, 6100, per_row=38, seed=1),
     Input(130_000, 41, "Zipf", seed=1),
     Input(90_000, 7000, per_row=13, seed=1),
 ]
@@ -79,7 +80,7 @@ class Measured(NamedTuple):
 
 
 def survey(options: Namespace) -> None:
-    limit = _limit(options, 4)
+    limit = _limit(options, 30)
     specs = [spec.sized(options) for spec in (HELD_OUT if options.held_out else SURVEYED)]
     print_table(
         "Survey" + " of the held-out inputs" * options.held_out,
