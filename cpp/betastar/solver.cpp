@@ -45,8 +45,9 @@ Solver::Solver(const Solver& parent, Index number, Context& context)
     : Solver(parent.table(), reseeded(parent.options_, number), parent.threshold_, context) {}
 
 bool Solver::starts_sharp(double beta) const {
-  // Where keeping every row gains nothing, most would be merged away.
-  const bool mostly_merged = beta * table().entropy >= (1 - 1e-9) * table().mutual_information;
+  // Where keeping every row gains nothing or is not allowed, most would be merged away.
+  const bool mostly_merged =
+      beta * table().entropy >= (1 - 1e-9) * table().mutual_information || !allows(table().rows());
   if (mostly_merged && table().rows() * table().cols() > kLargeState) return false;
   return table().rows() <= std::min(cluster_budget(table()), std::max<Index>(64, 2 * table().cols()));
 }

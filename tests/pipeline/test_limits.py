@@ -94,6 +94,21 @@ def test_a_request_beyond_a_containers_memory_is_refused_with_its_size(container
         bs.Gaussian.from_samples(np.ones((2, 4000)), np.ones((2, 4000)))
 
 
+def test_few_clusters_of_a_wide_table_fit_where_one_for_each_row_would_not(fresh_process):
+    output = fresh_process("""
+        import resource
+        import scipy.sparse as sp
+        import betastar as bs
+        from betastar._limits import _in_use
+        wide = bs.Joint(sp.random(700, 4000, density=0.01, random_state=0))
+        critical = bs.beta_star(wide, threads=1).value
+        cap = _in_use("VmData") + 150 * 2**20
+        resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+        print(bs.solve(wide, 0.5 * critical, clusters=16, threads=1).clusters)
+    """)
+    assert int(output) == 16
+
+
 @pytest.mark.parametrize(("limit", "usage"), [("RLIMIT_AS", "VmSize"), ("RLIMIT_DATA", "VmData")])
 def test_under_a_memory_cap_what_fits_runs_and_the_rest_is_refused_with_its_size(fresh_process, limit, usage):
     output = fresh_process(f"""
