@@ -68,10 +68,7 @@ auto regrets(const Table& table, const Refined& solution, double beta) {
 // Distinct rows, drawn in proportion to their mass and regret as in k-means++.
 std::vector<Index> draw_rows(const Table& table, const Refined& solution, double beta, Index count, Random& random,
                              Context& context) {
-  const auto uniform = [seed = random.bits()](Index x) { return Random::at(seed, x).uniform(); };
-  Vector waits = evaluate<Vector>(Vector::NullaryExpr(table.rows(), uniform), context, 20);
-  assign(waits, waits.log() / (table.p_x * regrets(table, solution, beta)).max(1e-300), context, 40);
-  return largest(waits, count, context);
+  return draw_distinct(table.p_x * regrets(table, solution, beta), count, random, context);
 }
 
 // Starts that are sharper than the solution's clusters: single rows, and clusters leaning towards one row.

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <optional>
 
-#include "betastar/state.hpp"
-
 namespace betastar {
 namespace {
 
@@ -42,12 +40,8 @@ Group group_of(const Table& table, Index y) {
 
 // The groups of up to `count` columns that several rows share.
 std::vector<Group> draw_groups(const Table& table, Index count, Random& random, Context& context) {
-  const auto wait = [&, seed = random.bits()](Index y) {
-    const bool shared = table.cells_before[y + 1] - table.cells_before[y] > 1;
-    return shared ? std::log(Random::at(seed, y).uniform()) / table.p_y[y] : -kInfinity;
-  };
-  const std::vector<Index> columns =
-      largest(evaluate<Vector>(Vector::NullaryExpr(table.cols(), wait), context, 100), count, context);
+  const auto mass = [&](Index y) { return table.cells_before[y + 1] - table.cells_before[y] > 1 ? table.p_y[y] : 0; };
+  const std::vector<Index> columns = draw_distinct(Vector::NullaryExpr(table.cols(), mass), count, random, context);
   std::vector<Group> groups(columns.size());
   context.parallel_for(std::ssize(groups), 100.0 * static_cast<double>(table.rows() * std::ssize(groups)),
                        [&](Index i, int) { groups[i] = group_of(table, columns[i]); });

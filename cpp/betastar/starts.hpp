@@ -6,6 +6,7 @@
 #include "betastar/climb.hpp"
 #include "betastar/random.hpp"
 #include "betastar/spectrum.hpp"
+#include "betastar/state.hpp"
 
 namespace betastar {
 
@@ -30,6 +31,15 @@ class StartList {
   std::vector<Recipe> recipes_;
   std::vector<double> betas_;
 };
+
+// Up to `count` distinct indices, drawn in proportion to a vector expression.
+template <class Weights>
+std::vector<Index> draw_distinct(const Weights& weights, Index count, Random& random, Context& context) {
+  const auto uniform = [seed = random.bits()](Index i) { return Random::at(seed, i).uniform(); };
+  Vector waits = evaluate<Vector>(Vector::NullaryExpr(weights.size(), uniform), context, 20);
+  assign(waits, waits.log() / weights.max(1e-300), context, 40);
+  return largest(waits, count, context);
+}
 
 // Row x of W, with a share `blend` of `background` so that its zeros can grow.
 Vector blended_row(const Table& table, Index x, Vector background, double blend);
