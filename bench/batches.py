@@ -3,8 +3,6 @@
 Usage: python bench/batches.py [tables] [scores]. The colour model needs BETASTAR_DATA.
 """
 
-from __future__ import annotations
-
 import csv
 import gzip
 import os

@@ -3,8 +3,6 @@
 Usage: python bench/crowding.py [crowding] [interrupts] [tables]
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import multiprocessing

@@ -1,7 +1,5 @@
 """Ordinary dense tables from 5 × 5 to 1,000 × 300, for timing frontiers. No constant is tuned on `HELD_OUT`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Seeded families of tables on which a search can go wrong. Each function makes one of about `size` rows."""
 
-from __future__ import annotations
-
 import os
 import zlib
 from collections.abc import Callable

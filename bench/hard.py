@@ -3,8 +3,6 @@
 Run `python bench/hard.py [section ...]`, with BETASTAR_DATA set. The sections are own, embo, dit and sib.
 """
 
-from __future__ import annotations
-
 import argparse
 import math
 import warnings

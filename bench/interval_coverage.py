@@ -3,8 +3,6 @@
 python bench/interval_coverage.py [--draws 100] [main] [shapes] [series] [thin]
 """
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Callable
 from functools import partial

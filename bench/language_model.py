@@ -3,8 +3,6 @@
 It needs PyTorch and transformers, and downloads the model. A path as its argument keeps the table between runs.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -1,7 +1,5 @@
 """The real tables, read from the folder that BETASTAR_DATA names, and seeded synthetic ones."""
 
-from __future__ import annotations
-
 import csv
 import gzip
 import json

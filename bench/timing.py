@@ -1,7 +1,5 @@
 """Timing, peak memory and Markdown tables for the benchmarks."""
 
-from __future__ import annotations
-
 import ctypes
 import multiprocessing
 import time

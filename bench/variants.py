@@ -3,8 +3,6 @@
 Usage: python bench/variants.py [gaussian] [targets] [layers] [estimator] [vocabulary], with BETASTAR_DATA set.
 """
 
-from __future__ import annotations
-
 import argparse
 import csv
 from collections.abc import Callable, Iterator

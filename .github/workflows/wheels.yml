@@ -44,11 +44,8 @@ jobs:
           path: dist
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
-      - run: python -m pip install "cibuildwheel==4.3.*"
-      - name: Build one Python's wheel for a pull request, and all otherwise
-        if: github.event_name == 'pull_request'
-        run: echo 'CIBW_BUILD=cp313-*' >> "$GITHUB_ENV"
+          python-version: "3.15"
+      - run: python -m pip install "cibuildwheel==4.4.*"
       - run: python -m cibuildwheel --output-dir wheelhouse dist/*.tar.gz
       - uses: actions/upload-artifact@v4
         with:

@@ -1,7 +1,5 @@
 """Time to β* and to a frontier, against the NumPy baseline, dit and embo."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -1,7 +1,5 @@
 """Capacity beside qif, and a rate-distortion curve beside plain Blahut-Arimoto in NumPy."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial

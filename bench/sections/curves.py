@@ -1,7 +1,5 @@
 """Frontiers of everyday tables beside NumPy, and the cost of a target beside one solve."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial

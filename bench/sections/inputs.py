@@ -1,7 +1,5 @@
 """Seeded tables of any size, whose rows fall into a dozen noisy topics."""
 
-from __future__ import annotations
-
 import functools
 import os
 from argparse import Namespace

@@ -1,7 +1,5 @@
 """Optima with thousands of clusters: objectives beside the best known, gaps beside longer runs, and whole frontiers."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial

@@ -1,7 +1,5 @@
 """The hardware, what a second thread gives, and the cost of starting up."""
 
-from __future__ import annotations
-
 import platform
 import re
 import subprocess

@@ -1,7 +1,5 @@
 """How often a default call ends short of the best value known, on the tables of `families`, and in what time."""
 
-from __future__ import annotations
-
 import json
 import time
 from argparse import Namespace

@@ -1,7 +1,5 @@
 """How far `certify=True` reaches, and whether a far wider search ever passes its bound."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial, reduce

@@ -1,7 +1,5 @@
 """How much of a large call only one thread can do, from a `perf` profile."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess

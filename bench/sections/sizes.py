@@ -1,7 +1,5 @@
 """Time, evidence and peak memory of each call, over many kinds and sizes of table."""
 
-from __future__ import annotations
-
 import functools
 import time
 from argparse import Namespace

@@ -1,7 +1,5 @@
 """One Blahut-Arimoto update against NumPy and SciPy."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial

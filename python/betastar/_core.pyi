@@ -1,17 +1,17 @@
 """The native module, whichever instruction set it was built for. Information is in nats."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-_Floats: TypeAlias = NDArray[np.float64]
-_Indices: TypeAlias = NDArray[np.int32]
+type _Floats = NDArray[np.float64]
+type _Indices = NDArray[np.int32]
 # A 2-D array, or the values, row pointers, column indices and column count of a CSR matrix.
-_Matrix: TypeAlias = _Floats | tuple[NDArray[Any], NDArray[Any], NDArray[Any], int]
+type _Matrix = _Floats | tuple[NDArray[Any], NDArray[Any], NDArray[Any], int]
 # Threads, a progress callback, and a time limit in seconds.
-_Run: TypeAlias = tuple[int, Callable[[float], None] | None, float]
+type _Run = tuple[int, Callable[[float], None] | None, float]
 
 openmp: bool
 eigen_version: str
@@ -23,7 +23,7 @@ class Information(TypedDict):
 
 # By its "kind": "softmax" has state, beta and alpha; "labels" has labels, one for each of the table's merged rows;
 # "sparse" has shares, a CSR matrix over those rows; and "blend" has first, second and share.
-Encoder: TypeAlias = dict[str, Any]
+type Encoder = dict[str, Any]
 
 class Point(Information):
     encoder: Encoder

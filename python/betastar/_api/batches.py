@@ -1,7 +1,5 @@
 """β* or the optimum of many small tables, in one call to the core."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from functools import partial
@@ -19,9 +17,9 @@ from .._results.threshold import TableThreshold
 from .solve import one_goal, solve
 from .threshold import beta_star
 
-Function = Callable[[Any], Any]
+type Function = Callable[[Any], Any]
 # Gives each joint's result, or None where only the single call can tell what went wrong.
-Batch = Callable[[list[Joint]], list[Any]]
+type Batch = Callable[[list[Joint]], list[Any]]
 
 _MOST_CELLS = 1000  # beside a larger table's search, the cost of a call is under a tenth
 
@@ -42,7 +40,7 @@ def batch_of(function: Function) -> Batch | None:
     options = {name: defaults[name] for name in list(inspect.signature(batch).parameters)[1:]}
     try:
         options |= {name: OPTIONS[name](value, name) for name, value in given.items() if value is not defaults[name]}
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
     return partial(batch, **options) if len(options) < len(inspect.signature(batch).parameters) else None
 

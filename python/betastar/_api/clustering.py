@@ -1,7 +1,5 @@
 """Hard clusterings of the rows that keep as much information about the columns as they can."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import replace
 from typing import Any, Literal
@@ -20,7 +18,7 @@ from .._engine.grouping import Monotone, Rules, best_runs
 from .._engine.search import DEFAULT_MAX_ITER, DEFAULT_TOL, Search
 from .._results.solution import TableSolution, warn_if_unfinished
 
-Prior = Literal["table", "uniform"]
+type Prior = Literal["table", "uniform"]
 
 _MOST_AGGLOMERATED_ROWS = 50_000
 

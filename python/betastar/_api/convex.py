@@ -1,7 +1,5 @@
 """Channel capacity and rate-distortion, the convex problems that share the bottleneck's iteration."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, overload
 

@@ -1,7 +1,5 @@
 """Tracing the whole trade-off between rate and relevance."""
 
-from __future__ import annotations
-
 from typing import Any, overload
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What `solve` and `frontier` do with a Gaussian."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

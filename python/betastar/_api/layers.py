@@ -1,7 +1,5 @@
 """Solving a stack of bottlenecks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,12 +1,11 @@
 """One call for many tables."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import Any, overload
+lazy from concurrent.futures import Executor
 
 from .._base.checks import warn
 from .._base.options import checked_options
@@ -15,36 +14,30 @@ from .._base.runtime import Progress, thread_count
 from .._data.joint import as_joint
 from .batches import Batch, batch_of, is_small, without_default_proof
 
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
-_Name = TypeVar("_Name")
-_Result = TypeVar("_Result")
-
 _LARGEST_BATCH = 256  # tables
 _BATCHES_PER_THREAD = 8  # so that the threads finish together
 
 
 @overload
-def map_tables(  # type: ignore[overload-overlap]
-    function: Callable[[Any], _Result],
-    tables: Mapping[_Name, Any],
+def map_tables[Result, Name](  # type: ignore[overload-overlap]
+    function: Callable[[Any], Result],
+    tables: Mapping[Name, Any],
     *,
     executor: Executor | None = None,
     threads: int | None = None,
     progress: Progress = None,
-) -> dict[_Name, _Result | Exception]: ...
+) -> dict[Name, Result | Exception]: ...
 
 
 @overload
-def map_tables(
-    function: Callable[[Any], _Result],
+def map_tables[Result](
+    function: Callable[[Any], Result],
     tables: Iterable[Any],
     *,
     executor: Executor | None = None,
     threads: int | None = None,
     progress: Progress = None,
-) -> list[_Result | Exception]: ...
+) -> list[Result | Exception]: ...
 
 
 @checked_options()

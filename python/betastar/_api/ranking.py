@@ -1,7 +1,5 @@
 """Groups a column of records by what it says about a target, for the scikit-learn encoder and `betastar rank`."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -28,7 +26,7 @@ _QUANTILES, _SAMPLE = 4096, 1 << 20
 _CATEGORY_MARGIN = 12
 _MOST_GROUPS = 128  # every number up to the limit is fitted, so the time grows as its cube
 
-Fit = tuple[ColumnGroups, NDArray[Any]]  # and, if they are asked for, the out-of-fold codes of the records
+type Fit = tuple[ColumnGroups, NDArray[Any]]  # and, if they are asked for, the out-of-fold codes of the records
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The optimum at one β, rate or relevance, and the plain iteration."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, overload
 

@@ -1,7 +1,5 @@
 """Finding β*, the critical β above which nothing is learned."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, overload
 
 from .._base.checks import ConvergenceWarning, seed_number, warn
@@ -15,7 +13,7 @@ from .._results.gaussian import GaussianThreshold
 from .._results.threshold import TableThreshold, Threshold
 from .gaussian import refuse_options
 
-Method = Literal["auto", "brent", "bisection"]
+type Method = Literal["auto", "brent", "bisection"]
 
 
 def _effort(certify: Any, name: str) -> Effort:

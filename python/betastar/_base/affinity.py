@@ -4,8 +4,6 @@ As it loads, each copy of GCC's OpenMP runtime then binds the loading thread to 
 affinity no longer tells what the process may use, and threads and runtimes that start from it see one place only.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

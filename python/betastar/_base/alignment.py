@@ -1,7 +1,5 @@
 """Matching rows or columns by their labels."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -42,12 +40,12 @@ def label_order(
     called = "row labelled" if side == "row" else side
     if len(absent):
         raise ValueError(
-            f"{name} has no {called} {wanted[absent[0]]!r}, which {owner} has; "
+            f"{name} has no {called} {wanted[int(absent[0])]!r}, which {owner} has; "
             f"pass a plain array to match {side}s by position"
         )
     if len(set(label_keys(given))) < len(given) or len(matched) < (order >= 0).sum():
         raise ValueError(f"{name}'s {side}s cannot be matched to {owner}'s, because a {side} label is repeated")
-    extra = given[np.setdiff1d(np.arange(len(given)), matched)[0]]
+    extra = given[int(np.setdiff1d(np.arange(len(given)), matched)[0])]
     raise ValueError(f"{name} has a {called} {extra!r}, which {owner} does not have")
 
 

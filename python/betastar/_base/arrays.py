@@ -1,18 +1,15 @@
 """Turns the matrices that callers pass into the two forms that the core reads, without changing them."""
 
-from __future__ import annotations
-
 import itertools
 import sys
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Labels = Sequence[Hashable]
-_Array = TypeVar("_Array", bound=NDArray[Any])
+type Floats = NDArray[np.float64]
+type Labels = Sequence[Hashable]
 
 LARGEST_DIMENSION = 2**31 - 1
 
@@ -33,10 +30,10 @@ class Csr(NamedTuple):
         return csr_array((self.values, self.columns, self.starts), shape=self.shape)
 
 
-Matrix = Floats | Csr
+type Matrix = Floats | Csr
 
 
-def read_only(array: _Array) -> _Array:
+def read_only[Array: NDArray[Any]](array: Array) -> Array:
     array.flags.writeable = False
     return array
 

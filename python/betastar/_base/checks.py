@@ -1,7 +1,5 @@
 """Checks of scalar arguments, and the warnings and errors that several modules share."""
 
-from __future__ import annotations
-
 import importlib
 import math
 import numbers

@@ -1,7 +1,5 @@
 """When two labels are the same: if their values are equal, whatever types hold them."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Hashable, Sequence
 from datetime import date, datetime, timedelta

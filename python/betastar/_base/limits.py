@@ -1,7 +1,5 @@
 """The processors and memory that this process may use."""
 
-from __future__ import annotations
-
 import functools
 import math
 import os

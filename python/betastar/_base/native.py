@@ -1,7 +1,5 @@
 """Loads the build of the native core that suits this processor."""
 
-from __future__ import annotations
-
 import importlib
 import importlib.util
 import os

@@ -1,10 +1,8 @@
 """Telling the caller what was left out of the input, or assumed about it."""
 
-from __future__ import annotations
-
 from .checks import warn
 
-Notes = list[str] | None
+type Notes = list[str] | None
 
 
 class InputWarning(UserWarning):

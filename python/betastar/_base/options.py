@@ -1,13 +1,12 @@
 """What each option of the public calls may be. An option means the same in every call that has it."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import reprlib
+from annotationlib import Format
 from collections.abc import Callable, Hashable, Iterable, MutableSequence, Sequence, Sized
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,8 +23,7 @@ from .checks import (
 from .runtime import call_with_threads
 
 # Takes a value and the option's name, and returns the value in its plain type or raises ValueError.
-Check = Callable[[Any, str], Any]
-_Call = TypeVar("_Call", bound=Callable[..., Any])
+type Check = Callable[[Any, str], Any]
 
 
 def one_of(*choices: str, hint: str = "") -> Check:
@@ -167,15 +165,15 @@ OPTIONS: dict[str, Check] = {
 }
 
 
-def checked_options(**own: Check) -> Callable[[_Call], _Call]:
+def checked_options[Call: Callable[..., Any]](**own: Check) -> Callable[[Call], Call]:
     """Makes a public call check each argument that is named in `OPTIONS` or in `own` before it does anything else.
 
     The call gets the checked values. None is let through where it is the default. Its `threads`, if given, are the
     default of every call that it makes.
     """
 
-    def decorate(call: _Call) -> _Call:
-        parameters = inspect.signature(call).parameters
+    def decorate(call: Call) -> Call:
+        parameters = inspect.signature(call, annotation_format=Format.FORWARDREF).parameters
         checks = OPTIONS | own
 
         def checked(name: str, value: Any) -> Any:
@@ -186,12 +184,12 @@ def checked_options(**own: Check) -> Callable[[_Call], _Call]:
 
         @functools.wraps(call)
         def checking(*arguments: Any, **keywords: Any) -> Any:
-            positional = (*map(checked, parameters, arguments), *arguments[len(parameters) :])
+            positional = (*map(checked, parameters, arguments, strict=False), *arguments[len(parameters) :])
             named = {name: checked(name, value) for name, value in keywords.items()}
             if named.get("threads") is None:
                 return call(*positional, **named)
             return call_with_threads(lambda: call(*positional, **named), named["threads"])
 
-        return cast("_Call", checking)
+        return cast("Call", checking)
 
     return decorate

@@ -1,35 +1,30 @@
 """Independent tasks on threads or on any executor, with the results in order."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from functools import partial
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from .affinity import unbind_thread
 from .options import check_executor
 from .runtime import Progress, Run, run_as_task
-
-_Input = TypeVar("_Input")
-_Outcome = TypeVar("_Outcome")
 
 
 def _raise(error: Exception) -> NoReturn:
     raise error
 
 
-def run_tasks(
-    tasks: Sequence[Callable[[], _Outcome]],
+def run_tasks[Outcome](
+    tasks: Sequence[Callable[[], Outcome]],
     label: str,
     *,
     threads: int | None = None,
     progress: Progress = None,
     executor: Executor | None = None,
-    on_error: Callable[[Exception], _Outcome] = _raise,
-) -> list[_Outcome]:
+    on_error: Callable[[Exception], Outcome] = _raise,
+) -> list[Outcome]:
     """Call each task, on `executor` if there is one and otherwise on `threads` threads.
 
     A task must pickle and carry its own seed, so that where it runs does not change its result. Tasks that run side by
@@ -55,9 +50,9 @@ def run_tasks(
     return outcomes
 
 
-def run_each(
-    function: Callable[[_Input], _Outcome], inputs: Sequence[_Input], executor: Executor | None
-) -> Generator[tuple[_Input, _Outcome], None, None]:
+def run_each[Input, Outcome](
+    function: Callable[[Input], Outcome], inputs: Sequence[Input], executor: Executor | None
+) -> Generator[tuple[Input, Outcome]]:
     """Yield each input with its result as it finishes. A failure is raised after the other results are delivered."""
     if executor is None:
         yield from ((one, function(one)) for one in inputs)
@@ -70,7 +65,7 @@ def run_each(
 
 
 @contextlib.contextmanager
-def _submitted(tasks: Sequence[Callable[[], _Outcome]], executor: Executor) -> Iterator[list[Future[_Outcome]]]:
+def _submitted[Outcome](tasks: Sequence[Callable[[], Outcome]], executor: Executor) -> Iterator[list[Future[Outcome]]]:
     """A future for each task. Leaving cancels the tasks that wait, and stops those that run in this process."""
     check_executor(executor)
     abandoned = threading.Event() if isinstance(executor, ThreadPoolExecutor) else None

@@ -1,7 +1,5 @@
 """How a native call runs: its threads, its progress bar and its time limit."""
 
-from __future__ import annotations
-
 import importlib.util
 import math
 import os
@@ -9,16 +7,15 @@ import sys
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 from .checks import optional_import, whole_number
 from .limits import startable_threads, usable_cpus
 from .native import VARIANT, available_variants, core
 from .version import VERSION
 
-Progress = bool | Callable[[float], None] | None
-RunSettings = tuple[int, Callable[[float], None] | None, float]
-_Result = TypeVar("_Result")
+type Progress = bool | Callable[[float], None] | None
+type RunSettings = tuple[int, Callable[[float], None] | None, float]
 
 _MOST_THREADS = 256
 _BAR_DELAY = 1.0  # seconds
@@ -49,7 +46,7 @@ def default_run(threads: int | None = None) -> RunSettings:
     return thread_count(threads), stop_if_abandoned if _task_abandoned.get() else None, math.inf
 
 
-def call_with_threads(function: Callable[[], _Result], threads: int | None) -> _Result:
+def call_with_threads[Result](function: Callable[[], Result], threads: int | None) -> Result:
     """Call `function` with this default for the native calls that it makes."""
     token = _default_threads.set(_default_threads.get() if threads is None else thread_count(threads))
     try:
@@ -58,7 +55,7 @@ def call_with_threads(function: Callable[[], _Result], threads: int | None) -> _
         _default_threads.reset(token)
 
 
-def run_as_task(task: Callable[[], _Result], threads: int, abandoned: threading.Event | None = None) -> _Result:
+def run_as_task[Result](task: Callable[[], Result], threads: int, abandoned: threading.Event | None = None) -> Result:
     """Call one of many tasks. Its native calls default to `threads` and no bar, and stop once it is `abandoned`."""
     token = _task_abandoned.set(abandoned or _task_abandoned.get() or threading.Event())
     try:

@@ -1,7 +1,5 @@
 """Choosing a kernel's width in each column from a sample of the points. Information is in nats."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,13 +1,11 @@
 """Rows of numbers, categories and ordered levels as points in a space where distance is Euclidean."""
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 
@@ -31,7 +29,7 @@ class Feature:
     middle: Annotated[float, number(-1e308, 1e308)]  # the median number or rank, which stands in for a missing one
 
     @classmethod
-    def of(cls, column: Any, name: Hashable) -> Feature:
+    def of(cls, column: Any, name: Hashable) -> Self:
         values = None if is_categorical(column) or _order(column) else _numbers(column, name)
         if values is not None:
             known = values[~np.isnan(values)]

@@ -1,9 +1,7 @@
 """The joint distribution that every solver takes."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -85,7 +83,7 @@ class Joint(Savable):
         *,
         totals: Totals = None,
         notes: Notes = None,
-    ) -> Joint:
+    ) -> Self:
         """The joint p(x) p(y|x). Each row of the channel sums to 1; `p_x` is any weights, or None for uniform.
 
         A pandas Series is matched to labelled rows by label. `totals` and `notes` are as for a table.
@@ -111,7 +109,7 @@ class Joint(Savable):
         given_bins: Bins = None,
         totals: Totals = None,
         notes: Notes = None,
-    ) -> Joint:
+    ) -> Self:
         """Count paired samples of any hashable labels. A 2-D array or a DataFrame is one tuple for each row.
 
         Each row is one sample, whatever its weight, unless `weights_are_counts`. Weighted rows that are the totals of
@@ -162,7 +160,7 @@ class Joint(Savable):
         bins: Bins = None,
         missing: Missing = "drop_y",
         notes: Notes = None,
-    ) -> Joint:
+    ) -> Self:
         """Count each window of `past` steps (X) against the `future` steps (Y) that follow it after `lag` more.
 
         The future is that of `target` if a second series is given. A list of lists or arrays is several trials, which
@@ -181,7 +179,7 @@ class Joint(Savable):
 
     @classmethod
     @checked_options(rows=lambda rows, _: rows)
-    def from_points(cls, rows: Any, bandwidth: Any = None, *, seed: int | None = 0, notes: Notes = None) -> Joint:
+    def from_points(cls, rows: Any, bandwidth: Any = None, *, seed: int | None = 0, notes: Notes = None) -> Self:
         """One row for each point of an array or a frame of numbers, times, categories and ordered levels.
 
         Y is a landmark among the points, drawn by a Gaussian kernel around x. `bandwidth` is its standard deviation in
@@ -226,7 +224,7 @@ class Joint(Savable):
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     @classmethod
-    def from_targets(cls, joints: Any, weights: Any = None) -> Joint:
+    def from_targets(cls, joints: Any, weights: Any = None) -> Self:
         """The joint whose relevance is the weighted mean of I(Z;Yₖ) over several targets of the same X.
 
         `joints` is a list of joints or tables, or a dict that names them. Rows are matched by label, and all must have
@@ -248,7 +246,7 @@ class Joint(Savable):
 
     @classmethod
     @checked_options()
-    def from_classifier(cls, classifier: Any, X: Any, y: Any, folds: int = 5, seed: int | None = 0) -> Joint:
+    def from_classifier(cls, classifier: Any, X: Any, y: Any, folds: int = 5, seed: int | None = 0) -> Self:
         """One row for each sample, with p(y|x) from a scikit-learn classifier's out-of-fold predictions.
 
         Samples with like predictions are pooled, and p(y|x) is the frequency of the true labels in x's pool.
@@ -406,7 +404,7 @@ class Joint(Savable):
         return joint if self._given is None else joint._conditional()
 
     @classmethod
-    def _of_counts(cls, counts: Counts) -> Joint:
+    def _of_counts(cls, counts: Counts) -> Self:
         """The joint of what was counted or read, from which any totals are gone already."""
         joint = cls(counts.table, counts.x_labels, counts.y_labels, totals="keep")
         joint._sample_weight = counts.sample_weight

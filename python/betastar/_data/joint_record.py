@@ -1,7 +1,5 @@
 """How a `Joint` is saved."""
 
-from __future__ import annotations
-
 import sys
 from functools import partial
 from typing import TYPE_CHECKING, Any

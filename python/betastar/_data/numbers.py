@@ -1,7 +1,5 @@
 """Numbers as people write them: with either decimal mark, thousands separators or a percent sign."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """A table from points: X is the point, and Y is a landmark near it, drawn by a Gaussian kernel."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """From paired samples to a table of counts: which samples count, and for how much."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rows of counts, shrunk towards a prior by a strength that is fitted to them."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +16,7 @@ if TYPE_CHECKING:
     from .joint import Joint
 
 # One level in each row, from coarse to fine, that numbers the context of each row of a table.
-Contexts = NDArray[np.int32]
+type Contexts = NDArray[np.int32]
 
 LARGEST_SAMPLE = 1e15  # float64 holds whole numbers exactly a little beyond this
 

@@ -1,9 +1,7 @@
 """A source with the cost of each way to reproduce it, for rate-distortion."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,7 +34,7 @@ class Source:
         return Source, (self.p_x, self.cost, self.x_labels, self.z_labels)
 
     @classmethod
-    def of(cls, p_x: ArrayLike | None, cost: Any) -> Source:
+    def of(cls, p_x: ArrayLike | None, cost: Any) -> Self:
         matrix, own_x, own_z = cells_and_labels(cost, "cost")
         rows, columns = matrix.shape
         require_memory(24 * rows * columns, "the cost with its kernel")

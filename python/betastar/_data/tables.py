@@ -1,7 +1,5 @@
 """From the caller's table or channel to a matrix with its labels, less any margins."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Several targets at once: Σ w·I(Z;Y_k) is I(Z;Y) for the tables w·p(x, y_k) set side by side."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any

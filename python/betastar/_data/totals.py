@@ -1,7 +1,5 @@
 """Telling a row, a column or a record of totals from a category, in memory and in files alike."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable, Sequence
 from typing import Literal
@@ -15,9 +13,9 @@ from .counting.columns import encode
 from .counting.labels import Coded, combine
 from .numbers import is_number
 
-Totals = Literal["drop", "keep"] | None
+type Totals = Literal["drop", "keep"] | None
 # The rows or columns to leave out, each with the error to raise instead if `totals` must say what it is.
-Lines = dict[int, ValueError | None]
+type Lines = dict[int, ValueError | None]
 
 _ORDINARY_WORD = "sum(me|a)?|all|alle|overall|margin(al)?s?|everyone|ensemble|todos"
 _WORD = f"{_ORDINARY_WORD}|totals?|totaa?le?|gesamt|insgesamt|Σ|合計|合计|総計|总计|итого|всего"

@@ -1,8 +1,6 @@
 """The order of a time series' samples, which its table forgets and resampling needs."""
 
-from __future__ import annotations
-
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +18,7 @@ class Windows(NamedTuple):
     stride: int = 1
 
     @classmethod
-    def compact(cls, x: NDArray[Any], y: NDArray[Any], past: int, future: int, lag: int, one_series: bool) -> Windows:
+    def compact(cls, x: NDArray[Any], y: NDArray[Any], past: int, future: int, lag: int, one_series: bool) -> Self:
         shorter = min(past, future)
         x, y = (codes.astype(np.min_scalar_type(codes.max())) for codes in (x, y))
         return cls(x, y, past + lag + future, shorter if one_series and lag < shorter - 1 else 1)

@@ -1,7 +1,5 @@
 """Puts new rows into a solution's clusters."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -22,7 +20,7 @@ if TYPE_CHECKING:
     from .._results.solution import TableSolution
 
 # Some rows of a q(y, z) that has few zeros and is too large to hold.
-StateAt = Callable[[NDArray[Any]], Floats]
+type StateAt = Callable[[NDArray[Any]], Floats]
 
 # A row this light changes no cluster, so its best cluster is the soft encoder's most probable one.
 _WEIGHTLESS = 1e-100

@@ -1,7 +1,5 @@
 """How many blobs a table of points has: the corner at which its deterministic frontier bends most."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._base.arrays import as_scipy

@@ -1,7 +1,5 @@
 """The number of clusters that best predicts held-out samples."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache

@@ -1,7 +1,5 @@
 """The core's solver of the weights alone, for capacity and rate-distortion, in bits."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Someone's own encoder, in any of the forms that people keep one, lined up with the rows of a table."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,7 +18,7 @@ from .encodings import LARGEST_DENSE, one_hot
 if TYPE_CHECKING:
     from .._results.solution import TableSolution
 
-Named = Sequence[tuple[str, Any]]  # encoders, each with what an error calls it
+type Named = Sequence[tuple[str, Any]]  # encoders, each with what an error calls it
 
 SMALL_ENCODER = 1 << 14  # cells, up to which an encoder is held dense
 

@@ -1,7 +1,5 @@
 """The ways in which a solution holds its encoder. A new kind is one new subclass of `Encoding`."""
 
-from __future__ import annotations
-
 import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -18,7 +16,7 @@ from .._data.joint import Joint
 from .._format.fields import INDICES, MATRIX, Array2D, number, or_sparse, require
 from .._format.records import saved_as
 
-Indices = NDArray[np.intp]
+type Indices = NDArray[np.intp]
 
 LARGEST_DENSE = 1 << 22  # cells of a matrix that could be sparse
 

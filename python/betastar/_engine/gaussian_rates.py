@@ -1,7 +1,5 @@
 """How an optimum shares its rate among the canonical directions. `squares` holds each ρᵢ², and units are nats."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

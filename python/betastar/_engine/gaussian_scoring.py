@@ -1,7 +1,5 @@
 """Information, in bits, for someone's own encoder Z = projection @ x + unit noise."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The core's runs of rows, and its groups of rows that generalise."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,7 +13,7 @@ from .._data.joint import Joint
 from .encodings import Runs, one_hot
 from .solvers import Point
 
-Monotone = bool | Literal["increasing", "decreasing"]
+type Monotone = bool | Literal["increasing", "decreasing"]
 
 _TRENDS = {False: 0, "increasing": 1, "decreasing": -1, True: 2}
 _NO_RECORDS = np.empty(0, np.intp)

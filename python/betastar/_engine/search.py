@@ -1,10 +1,8 @@
 """The options of a search, and its needs in memory."""
 
-from __future__ import annotations
-
 import sys
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
 from .._base.checks import LN2, require_memory, seed_number
 from .._base.native import core
@@ -36,7 +34,7 @@ class Search:
         tol: float | None = None,
         max_iter: int = DEFAULT_MAX_ITER,
         seed: int | None = 0,
-    ) -> Search:
+    ) -> Self:
         """From the public options, once they are checked."""
         return cls(clusters or 0, (tol or DEFAULT_TOL) * LN2, max_iter, seed_number(seed), tol is None)
 

@@ -1,7 +1,5 @@
 """The core's solvers, with named options. Information goes in and comes out in bits."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from enum import IntEnum
@@ -31,7 +29,7 @@ _MOST_STARTS = 100_000  # each is held until its turn
 _LEAST_POINTS = 20_000  # that an adaptive grid may try, however low max_iter is
 
 # The encoding of a solution for the same table, or any q(z|x) over its rows.
-Start = Encoding | Matrix
+type Start = Encoding | Matrix
 
 
 class Effort(IntEnum):

@@ -1,7 +1,5 @@
 """A search's report on each of its rounds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -24,7 +22,7 @@ class Round(NamedTuple):
         )
 
 
-Trace = Callable[[Round], object] | None
+type Trace = Callable[[Round], object] | None
 
 
 def native_trace(trace: Trace) -> Callable[[float, float, float, int, int], object] | None:

@@ -1,7 +1,5 @@
 """Applies a solution to values of X."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 

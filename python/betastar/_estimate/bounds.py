@@ -1,7 +1,5 @@
 """The estimate of β* and the two ends of its interval."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import NamedTuple

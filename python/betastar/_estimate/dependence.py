@@ -1,7 +1,5 @@
 """The permutation test of independence."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

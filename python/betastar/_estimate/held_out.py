@@ -1,12 +1,10 @@
 """How much of the frontier's relevance survives on data that the encoder has not seen."""
 
-from __future__ import annotations
-
 import itertools
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +12,7 @@ from numpy.typing import ArrayLike
 from .._api.solve import warn_if_tishby
 from .._base.arrays import Floats
 from .._base.checks import LN2, ConvergenceWarning, seed_number, warn
+from .._base.optional_types import Axes, DataFrame
 from .._base.options import checked_options
 from .._base.parallel import run_tasks
 from .._base.runtime import Progress, default_run
@@ -29,10 +28,6 @@ from .inputs import read
 from .plot import plot_held_out
 from .sample import Sample
 from .scores import cell_scores
-
-if TYPE_CHECKING:
-    import pandas
-    from matplotlib.axes import Axes
 
 # The default βs as shares of β*: one that learns nothing, even steps, and then halvings.
 _GRID = np.concatenate([[1.5], np.linspace(0.95, 0.15, 9), 0.1 * 0.5 ** np.arange(4)])
@@ -66,7 +61,7 @@ class HeldOutFrontier(Result):
     def __len__(self) -> int:
         return len(self.beta)
 
-    def to_frame(self) -> pandas.DataFrame:
+    def to_frame(self) -> DataFrame:
         """A pandas DataFrame with one row for each β."""
         names = ("beta", "rate", "relevance", "low", "high", "training_relevance")
         return data_frame({name: getattr(self, name) for name in names})

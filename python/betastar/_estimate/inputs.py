@@ -1,7 +1,5 @@
 """From counts, paired samples or a time series to a `Sample`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

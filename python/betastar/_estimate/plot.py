@@ -1,14 +1,11 @@
 """Held-out relevance against β."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
+from .._base.optional_types import Axes
 from .._plots.style import BLUE, GREEN, GREY, ORANGE, RED, axes, finish
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from .held_out import HeldOutFrontier
 
 

@@ -1,7 +1,5 @@
 """A sample as the counts of its non-zero cells, and the ways to split it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,7 +14,7 @@ from .._base.arrays import Csr, Floats
 from .._data.joint import Joint
 from .._data.smoothing import Contexts, shorter_pasts, shrunk
 
-Integers = NDArray[np.int64]
+type Integers = NDArray[np.int64]
 
 _ALWAYS_DENSE = 1 << 16  # cells
 _UNSEEN = 1e-6  # samples

@@ -1,7 +1,5 @@
 """What a solution's encoder is worth on held-out samples, with each of a few decoders. Information is in nats."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +13,7 @@ from .sample import Integers, Sample, log_or_zero, quotient
 _CHUNK = 1 << 20  # products held at once
 
 # A K×|Y| matrix that is read at arrays of clusters and columns, since it may be too large to hold.
-Lookup = Callable[[Integers, Integers], Floats]
+type Lookup = Callable[[Integers, Integers], Floats]
 
 
 def cell_scores(solution: TableSolution, training: Sample, held: Sample, smoothed: bool) -> Floats:

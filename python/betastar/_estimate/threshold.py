@@ -1,7 +1,5 @@
 """β* of the population that a sample came from."""
 
-from __future__ import annotations
-
 import math
 from concurrent.futures import Executor
 from dataclasses import dataclass

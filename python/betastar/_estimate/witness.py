@@ -1,8 +1,6 @@
 """A witness found on one sample, and what it is worth on another. Information is in nats."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,7 +26,7 @@ class Witness(NamedTuple):
     ratio: float
 
     @classmethod
-    def fitted(cls, sample: Sample, tilt: Floats) -> Witness | None:
+    def fitted(cls, sample: Sample, tilt: Floats) -> Self | None:
         """None if the tilt is trivial on this sample."""
         tilt = _centred(tilt, sample.row_counts)
         response = quotient(sample.by_column(sample.counts * tilt[sample.rows]), sample.column_counts)

@@ -1,7 +1,5 @@
 """Finding the header of a file of records, and the columns that were asked for."""
 
-from __future__ import annotations
-
 import difflib
 from collections import Counter
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ The queries only split, convert plain numbers and count: `meaning` says what a c
 position and take the path as a parameter, so no text from outside becomes SQL.
 """
 
-from __future__ import annotations
-
 import contextlib
 import glob
 import itertools

@@ -1,7 +1,5 @@
 """Reading many columns of records at once, each as numbers or as labels."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Counting the distinct records of a text file or workbook, one row at a time."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator

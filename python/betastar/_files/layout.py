@@ -1,7 +1,5 @@
 """Finding the header, the row labels and the numbers in a table's rows."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import re

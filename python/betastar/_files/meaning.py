@@ -1,7 +1,5 @@
 """What the cells of records mean: a label, a number, a weight, a total or nothing. Every format comes through here."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple

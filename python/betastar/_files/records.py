@@ -1,7 +1,5 @@
 """Reading records, and counting them into a table."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import partial
@@ -26,7 +24,7 @@ from .._data.totals import Totals
 from .meaning import distinct_records
 from .source import File, Source, opened
 
-Columns = str | int | Sequence[str | int]
+type Columns = str | int | Sequence[str | int]
 
 _MOST_CATEGORIES = 1000  # more labels than this are a vocabulary, in which lookalikes are no surprise
 _WITH_UNIT, _FEW_AMOUNTS = re.compile(r"-?[$€£¥]\s?-?[\d.,]+|-?[\d.,]+\s\D{1,5}"), 10  # few could be categories

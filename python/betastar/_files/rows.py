@@ -4,7 +4,7 @@ import re
 
 from .._data.numbers import is_number
 
-Row = tuple[int, list[str]]  # the line's number, from 1, and its cells
+type Row = tuple[int, list[str]]  # the line's number, from 1, and its cells
 
 TITLE_ROWS = 50  # most rows above a header
 

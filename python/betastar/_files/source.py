@@ -1,7 +1,5 @@
 """Opening a file of any supported kind."""
 
-from __future__ import annotations
-
 import codecs
 import contextlib
 import gzip
@@ -26,7 +24,7 @@ from .rows import Row, filled
 from .text import UTF8, Text, first
 from .workbook import Sheet, read_sheet
 
-File = str | os.PathLike[str] | IO[str] | IO[bytes]
+type File = str | os.PathLike[str] | IO[str] | IO[bytes]
 
 # How a file of each kind starts. Anything else is text.
 _COMPRESSED = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh[1-9]1AY&SY", "lzma": rb"\xfd7zXZ"}

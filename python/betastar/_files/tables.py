@@ -1,7 +1,5 @@
 """Reading a table of counts from text, a workbook or a file of arrays."""
 
-from __future__ import annotations
-
 import math
 import sys
 from array import array
@@ -23,7 +21,7 @@ from .rows import FOOTER, Row, extent, filled
 from .source import File, Source, opened
 
 # The numbers, with NaN for an empty cell; each column of labels; and, if a cell is empty, each row's line.
-Body = tuple[NDArray[np.float64], list[list[str]], Sequence[int]]
+type Body = tuple[NDArray[np.float64], list[list[str]], Sequence[int]]
 
 
 @checked_options()

@@ -1,7 +1,5 @@
 """Splitting delimited text into rows of cells."""
 
-from __future__ import annotations
-
 import contextlib
 import gzip
 import importlib.util

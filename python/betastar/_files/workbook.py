@@ -1,7 +1,5 @@
 """Choosing the sheet of a workbook, and reading it as rows of cells."""
 
-from __future__ import annotations
-
 import itertools
 import re
 import zipfile

@@ -1,7 +1,5 @@
 """The container: an uncompressed ZIP archive of one JSON manifest and NumPy arrays."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import math

@@ -1,7 +1,5 @@
 """Writing a file so that it is either complete or as it was."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import os

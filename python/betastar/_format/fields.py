@@ -1,7 +1,5 @@
 """The kinds of value that a record can hold."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Callable
@@ -75,7 +73,8 @@ def number(least: float | None = None, most: float = math.inf) -> Field:
 
 def array(dtype: type | tuple[type, ...], *dimensions: int) -> Field:
     """A read-only array of any of these types, with any of these numbers of dimensions."""
-    dtypes = [np.dtype(one).newbyteorder("<") for one in (dtype if isinstance(dtype, tuple) else [dtype])]
+    kinds = dtype if isinstance(dtype, tuple) else (dtype,)
+    dtypes: list[np.dtype[Any]] = [np.dtype(one).newbyteorder("<") for one in kinds]
     wanted = f"an array of {' or '.join(map(str, dimensions))} dimensions"
 
     def write(value: Any, writer: Writer) -> str:

@@ -1,7 +1,5 @@
 """Labels as JSON, with their types. A tuple is a list, and what JSON lacks is `{tag: content}`."""
 
-from __future__ import annotations
-
 import datetime
 import decimal
 import fractions
@@ -77,7 +75,7 @@ def _read(stored: Any) -> Hashable:
     try:
         label: Hashable = _TAGS[tag][2](*parts) if isinstance(parts, tuple) else _TAGS[tag][2](parts)
         hash(label)
-    except (ValueError, TypeError, ArithmeticError, AttributeError, LookupError, NotImplementedError):
+    except ValueError, TypeError, ArithmeticError, AttributeError, LookupError, NotImplementedError:
         raise ValueError(f"the label {reprlib.repr(stored)} is not valid") from None
     return label
 

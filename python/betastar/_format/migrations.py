@@ -1,7 +1,5 @@
 """Bringing the records of an older format version up to the current one."""
 
-from __future__ import annotations
-
 from typing import Any
 
 

@@ -1,20 +1,16 @@
 """The registry of records, and the walk that writes or reads a list of them."""
 
-from __future__ import annotations
-
 import dataclasses
 import reprlib
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .errors import NewerFileError
 from .fields import COUNT, FLAG, NUMBER, TEXT, Field, Unexpected, optional, reference, require, tuple_of
-
-_Class = TypeVar("_Class", bound=type)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,10 +39,10 @@ class Record:
 RECORDS: dict[str, Record] = {}
 
 
-def saved_as(name: str) -> Callable[[_Class], _Class]:
+def saved_as[Class: type](name: str) -> Callable[[Class], Class]:
     """Declares that a dataclass is saved as the record of this name."""
 
-    def register(kind: _Class) -> _Class:
+    def register(kind: Class) -> Class:
         RECORDS[name] = Record(kind)
         return kind
 

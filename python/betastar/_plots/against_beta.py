@@ -1,7 +1,5 @@
 """Rate and relevance against β."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -9,13 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._base.arrays import Floats
+from .._base.optional_types import Axes
 from .._engine.encoders import cost_of
 from .plane import mark_shortfalls
 from .style import BLUE, GREEN, GREY, ORANGE, PLAIN, axes, finish
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from .._results.frontier import TableFrontier, Transition
 
 _LARGEST_QUICK_TABLE = 400  # stored cells

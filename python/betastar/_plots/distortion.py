@@ -1,17 +1,14 @@
 """The rate-distortion curve."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._base.optional_types import Axes
 from .plane import MOST_MARKERS, mark_shortfalls
 from .style import BLUE, GREY, axes, finish
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from .._results.convex import RateDistortionCurve
 
 

@@ -1,7 +1,5 @@
 """Pictures of a Gaussian's results, drawn from the closed forms."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,14 +8,13 @@ import numpy as np
 
 from .._base.alignment import positions
 from .._base.checks import LN2
+from .._base.optional_types import Axes
 from .._engine import gaussian_rates as rates
 from .against_beta import mark_clusters
 from .plane import listed, mark_encoders
 from .style import BLUE, GREEN, GREY, ORANGE, PLAIN, axes, finish
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from .._results.frontier import Transition
     from .._results.gaussian import GaussianFrontier, GaussianSolution
 

@@ -1,7 +1,5 @@
 """An encoder as a heat map, or the most telling part of one that is too large to read."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
@@ -10,16 +8,15 @@ from numpy.typing import NDArray
 
 from .._base.alignment import positions
 from .._base.arrays import Csr, Floats, as_matrix
+from .._base.optional_types import Axes
 from .._data.joint import Joint
 from .._engine.encodings import row_maxima
 from .style import PLAIN, axes, text_of
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from .._results.solution import TableSolution
 
-Indices = NDArray[np.intp]
+type Indices = NDArray[np.intp]
 
 _MOST_CLUSTERS = 40
 _ROWS_OF_EACH = 4

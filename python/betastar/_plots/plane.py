@@ -1,19 +1,16 @@
 """The information plane."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._base.arrays import Floats
+from .._base.optional_types import Axes
 from .._format import Savable
 from .style import BLUE, GREEN, GREY, ORANGE, PLAIN, RED, SHORT_OF_OPTIMUM, axes, finish, text_of
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from .._results.convex import RateDistortionCurve
     from .._results.frontier import TableFrontier
 

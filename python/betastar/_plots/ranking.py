@@ -1,17 +1,14 @@
 """Pictures of a ranking of columns, and of one column's groups."""
 
-from __future__ import annotations
-
 import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._base.optional_types import Axes
 from .style import BLUE, GREEN, GREY, ORANGE, PLAIN, RED, axes, text_of
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from .._results.ranking import ColumnGroups, Ranking
 
 _MOST_COLUMNS = 25

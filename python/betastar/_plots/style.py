@@ -1,14 +1,10 @@
 """The axes, colours and text that all pictures share."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._base.checks import optional_import
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .._base.optional_types import Axes
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#666666"

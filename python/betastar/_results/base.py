@@ -1,22 +1,16 @@
 """What every result has in common."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.arrays import read_only
 from .._base.checks import optional_import
+from .._base.optional_types import DataFrame
 from .._format import Savable
-
-if TYPE_CHECKING:
-    import pandas
-
-_Scalar = TypeVar("_Scalar", bound=np.generic)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -32,18 +26,18 @@ class Result(Savable):
         return type(self), tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
 
-class Column(Generic[_Scalar]):
+class Column[Scalar: np.generic]:
     """The attribute of the same name of each solution in a result, as an array."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, solutions: Iterable[Any] | None, owner: type) -> NDArray[_Scalar]:
+    def __get__(self, solutions: Iterable[Any] | None, owner: type) -> NDArray[Scalar]:
         if solutions is None:
             return self  # type: ignore[return-value]
         return read_only(np.array([getattr(solution, self._name) for solution in solutions]))
 
 
-def data_frame(columns: Mapping[str, Any]) -> pandas.DataFrame:
-    frame: pandas.DataFrame = optional_import("pandas", "pandas", "to_frame").DataFrame(columns)
+def data_frame(columns: Mapping[str, Any]) -> DataFrame:
+    frame: DataFrame = optional_import("pandas", "pandas", "to_frame").DataFrame(columns)
     return frame

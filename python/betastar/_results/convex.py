@@ -1,26 +1,21 @@
 """The results of the convex problems: channel capacity and rate-distortion."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, overload
+from typing import Annotated, Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base.arrays import Floats, Labels, as_floats, read_only
 from .._base.checks import require_memory
+from .._base.optional_types import Axes, DataFrame
 from .._data.source import Source
 from .._format.fields import LABELS, Array2D, Bits, NonNegative, Vector, require
 from .._format.records import saved_as
 from .._plots.distortion import plot_curve
 from .base import Column, Result, data_frame
-
-if TYPE_CHECKING:
-    import pandas
-    from matplotlib.axes import Axes
 
 
 class _Proved:
@@ -161,7 +156,7 @@ class RateDistortionCurve(Result):
         rates = np.interp(wanted, self.distortion[::-1], self.rate[::-1], left=np.inf)
         return float(rates) if wanted.ndim == 0 else rates
 
-    def to_frame(self) -> pandas.DataFrame:
+    def to_frame(self) -> DataFrame:
         """A pandas DataFrame with one row for each point."""
         return data_frame({name: getattr(self, name) for name in ("beta", "rate", "distortion", "gap", "status")})
 

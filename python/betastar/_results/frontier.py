@@ -1,16 +1,15 @@
 """The whole trade-off between rate and relevance."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar, overload
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base.arrays import Floats, as_floats
+from .._base.optional_types import Axes, DataFrame
 from .._base.options import checked_options
 from .._base.runtime import Progress, Run, RunSettings, default_run
 from .._data.joint import Joint
@@ -26,18 +25,12 @@ from .score import Score, TableScore, scores
 from .solution import Solution, TableSolution, warn_if_unfinished
 from .threshold import TableThreshold, Threshold
 
-if TYPE_CHECKING:
-    import pandas
-    from matplotlib.axes import Axes
-
 _TINY_TABLE = 500  # stored cells
 
-_Point = TypeVar("_Point", covariant=True)
 
-
-class _Points(Protocol[_Point]):
+class _Points[Point](Protocol):
     @property
-    def points(self) -> tuple[_Point, ...]: ...
+    def points(self) -> tuple[Point, ...]: ...
 
 
 class _Change(NamedTuple):
@@ -55,7 +48,7 @@ class Transition(_Change):
 
     unique: bool = True
 
-    def __new__(cls, beta: float, clusters_above: int, clusters_below: int, unique: bool = True) -> Transition:
+    def __new__(cls, beta: float, clusters_above: int, clusters_below: int, unique: bool = True) -> Self:
         transition = super().__new__(cls, beta, clusters_above, clusters_below)
         transition.unique = unique
         return transition
@@ -104,13 +97,13 @@ class Frontier(Result):
     def __len__(self) -> int:
         return len(self.points)
 
-    def __iter__(self: _Points[_Point]) -> Iterator[_Point]:
+    def __iter__[Point](self: _Points[Point]) -> Iterator[Point]:
         return iter(self.points)
 
     @overload
-    def __getitem__(self: _Points[_Point], index: int) -> _Point: ...
+    def __getitem__[Point](self: _Points[Point], index: int) -> Point: ...
     @overload
-    def __getitem__(self: _Points[_Point], index: slice) -> tuple[_Point, ...]: ...
+    def __getitem__[Point](self: _Points[Point], index: slice) -> tuple[Point, ...]: ...
     def __getitem__(self, index: int | slice) -> Any:
         return self.points[index]
 
@@ -145,7 +138,7 @@ class Frontier(Result):
             found = self._scores(named, run)
         return dict(zip(given, found, strict=True)) if isinstance(encoders, Mapping) else found
 
-    def to_frame(self) -> pandas.DataFrame:
+    def to_frame(self) -> DataFrame:
         """A pandas DataFrame with one row for each point."""
         each = {f"relevance_{name}": bits for name, bits in self.target_relevance.items()}
         return data_frame({name: getattr(self, name) for name in self._FRAME_COLUMNS} | each)

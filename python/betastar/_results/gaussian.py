@@ -1,12 +1,10 @@
 """The threshold, solution and frontier of a Gaussian."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +12,7 @@ from numpy.typing import ArrayLike
 from .._base.alignment import column_order
 from .._base.arrays import Floats, as_floats, read_only
 from .._base.checks import LN2
+from .._base.optional_types import Axes
 from .._base.options import checked_options
 from .._base.runtime import Progress, RunSettings
 from .._data.gaussian.canonical import Canonical
@@ -29,9 +28,6 @@ from .frontier import Frontier, Transition
 from .score import Score
 from .solution import Solution
 from .threshold import Threshold
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _SAME_TRANSITION = 1e-12
 # What to use in place of each attribute that only the results for a table have.
@@ -65,7 +61,7 @@ class GaussianThreshold(Threshold, _NamesCounterparts):
     alpha: ClassVar[float] = 1.0
 
     @classmethod
-    def of(cls, source: Gaussian, method: str = "auto") -> GaussianThreshold:
+    def of(cls, source: Gaussian, method: str = "auto") -> Self:
         value = float(source.correlations.max(initial=0) ** 2)
         return cls(
             value=value,
@@ -90,7 +86,7 @@ class GaussianSolution(Solution, _NamesCounterparts):
     component_rates: Vector
 
     @classmethod
-    def of(cls, source: Gaussian, beta: float, nats: Floats) -> GaussianSolution:
+    def of(cls, source: Gaussian, beta: float, nats: Floats) -> Self:
         """The solution that spends `nats` on each canonical direction."""
         return cls(
             source=source,

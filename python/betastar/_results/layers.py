@@ -1,7 +1,5 @@
 """A stack of bottlenecks, each of which compresses the one before."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 from collections.abc import Iterator

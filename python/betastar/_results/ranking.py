@@ -1,17 +1,16 @@
 """Columns of records, each in the groups that best predict a target, ranked by what they say about it."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.arrays import Floats
 from .._base.labels import label_keys
+from .._base.optional_types import Axes, DataFrame
 from .._data.counting.columns import encode
 from .._data.counting.edges import interval_labels
 from .._data.counting.scales import Points, as_points, as_text, as_values
@@ -19,10 +18,6 @@ from .._engine.grouping import Grouping, locate
 from .._plots.ranking import plot_groups, plot_ranking
 from .._plots.style import text_of
 from .base import data_frame
-
-if TYPE_CHECKING:
-    import pandas
-    from matplotlib.axes import Axes
 
 _NAMED_VALUES = 4  # in a group's description
 _SHOWN_CLASSES = 8
@@ -188,7 +183,7 @@ class Ranking(Mapping[Hashable, ColumnGroups]):
     def __len__(self) -> int:
         return len(self._columns)
 
-    def to_frame(self) -> pandas.DataFrame:
+    def to_frame(self) -> DataFrame:
         """A pandas DataFrame with one row for each column, in order of rank."""
         fields = ("bits", "error", "kind", "n_groups", "cuts", "groups")
         return data_frame(

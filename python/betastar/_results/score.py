@@ -1,7 +1,5 @@
 """How far someone's own encoder lies below the frontier."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any

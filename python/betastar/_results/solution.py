@@ -1,18 +1,17 @@
 """One encoder, with its place in the information plane."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.arrays import Floats, Labels, is_sparse, read_only
 from .._base.checks import ConvergenceWarning, require_memory, warn
+from .._base.optional_types import Axes
 from .._base.options import checked_options
 from .._data.joint import Joint
 from .._data.targets import side_by_side
@@ -25,9 +24,6 @@ from .._format.fields import Alpha, Bits, NonNegative, require
 from .._format.records import saved_as
 from .._plots.heat_map import plot_encoder
 from .base import Result
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _CONVERGED = ("optimal", "cluster_limit")
 _MANY_CLUSTERS = 100
@@ -89,7 +85,7 @@ class TableSolution(Solution):
     tol: float  # what the search aimed at, in bits; NaN if there was none
 
     @classmethod
-    def _of(cls, point: Point) -> TableSolution:
+    def _of(cls, point: Point) -> Self:
         """From the engine's fields, none of which is an array, in a fraction of the constructor's time."""
         solution = object.__new__(cls)
         vars(solution).update(point)

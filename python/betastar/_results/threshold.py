@@ -1,7 +1,5 @@
 """β*, the critical β above which nothing is learned."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass

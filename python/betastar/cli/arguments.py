@@ -1,7 +1,5 @@
 """The command line's grammar. An option has the name of the library's keyword, and its default if left out."""
 
-from __future__ import annotations
-
 import argparse
 import re
 from collections.abc import Sequence

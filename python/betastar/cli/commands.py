@@ -1,7 +1,5 @@
 """The commands. Each writes the files asked for, and returns its findings as JSON data and as text."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """Results as the plain data that --json prints and the text is made from."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -11,8 +9,8 @@ import betastar as bs
 
 from .._base.arrays import Floats, is_sparse
 
-Facts = dict[str, Any]
-Findings = tuple[Facts, str]  # for --json, and as text
+type Facts = dict[str, Any]
+type Findings = tuple[Facts, str]  # for --json, and as text
 
 _LISTED = 10  # labels for a witness, and heaviest clusters of a solution
 _LISTED_IN_CLUSTER = 5

@@ -1,7 +1,5 @@
 """The commands with --gaussian, which takes the records' numbers for samples of a Gaussian pair."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """From the command's arguments to a Joint."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Writing JSON, CSV and pictures, and checking beforehand that they can be written."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json
@@ -19,7 +17,7 @@ from .._base.checks import optional_import
 from .arguments import UsageError, given
 from .inputs import input_path
 
-Columns = Mapping[str, Any]  # equally long sequences by name
+type Columns = Mapping[str, Any]  # equally long sequences by name
 
 _OTHER_FORMATS = re.compile(
     r"(?i)\.(xls.?|ods|parquet|feather|arrow|np[yz]|mtx|mat|h5|pkl|gz|bz2|xz|zst|zip|png|svg|pdf)"

@@ -1,7 +1,5 @@
 """The command that ranks the columns of records."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from functools import partial
 from typing import Any

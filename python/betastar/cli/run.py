@@ -1,7 +1,5 @@
 """From the arguments to what is printed."""
 
-from __future__ import annotations
-
 import warnings
 from argparse import Namespace
 

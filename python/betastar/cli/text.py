@@ -1,7 +1,5 @@
 """Facts as paragraphs for a person to read, in ASCII apart from the labels."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 
 from .._base.arrays import Floats
@@ -9,7 +7,7 @@ from .._results.solution import MEMORISING
 from .facts import Facts
 from .outputs import label_text
 
-Lines = list[str]
+type Lines = list[str]
 
 _BAR = 40
 _LABEL = 60  # characters

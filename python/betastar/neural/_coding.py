@@ -1,7 +1,5 @@
 """Between the caller's samples and a network's inputs and outputs. None of these keeps the samples."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -7,17 +7,15 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, SupportsFloat
+from typing import Any, SupportsFloat
 
 from .._base.checks import positive_number, real_number, whole_number
+from .._base.optional_types import Figure
 from .._base.parallel import run_each
 from ._belief import Belief
 from ._journal import Journal
 from ._plot import plot_collapse
 from ._verdicts import Reading, Trial, Verdicts
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_PER_ROUND = 1000
 _BEYOND_THE_BOUND = 1.2  # so that few trials are spent below a bound that is already proved
@@ -49,7 +47,7 @@ class Collapse:
             f"prediction={self.prediction:.4g}, lower_bound={self.lower_bound:.4g}, trials={len(self.trials)})"
         )
 
-    def plot(self, frontier: Any = None, models: Sequence[Any] = (), axes: Any = None) -> "Figure":
+    def plot(self, frontier: Any = None, models: Sequence[Any] = (), axes: Any = None) -> Figure:
         """Draw the trials with the predicted and observed collapse points, against rate and against β.
 
         Args:

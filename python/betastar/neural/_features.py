@@ -21,7 +21,7 @@ _PILOT_STEPS, _PILOT_BATCH, _PILOT_RATE = 150, 128, 0.01
 _CLEAR_WIN = 2.0
 _MOST_FITTED = 4096
 
-Samples = tuple[NDArray[np.float32], NDArray[Any]]
+type Samples = tuple[NDArray[np.float32], NDArray[Any]]
 """Inputs and coded targets. Not tensors, which reach another process by shared memory that a container may lack."""
 
 

@@ -1,19 +1,14 @@
 """The pictures of a collapse search and of a sweep."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
 from .._base.checks import optional_import
+from .._base.optional_types import Axes, Figure
 from .._plots.style import BLUE, GREEN, GREY, ORANGE, RED, finish
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _RELEVANCE = "relevance I(Z;Y), bits"
 

@@ -7,22 +7,20 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any, SupportsFloat
+from typing import Any, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.arrays import read_only
 from .._base.checks import non_negative_number, positive_number, real_number, seed_number
+from .._base.optional_types import Figure
 from .._base.parallel import run_each
 from ._checks import matrix, numbers, one_of, same_length, to_numpy
 from ._coding import Standardiser
 from ._plot import plot_sweep
 from ._scores import accuracy, log_loss, r_squared
 from ._seeds import stream
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _SCORES = {"classification": accuracy, "regression": r_squared}
 _CRITERIA = {
@@ -61,7 +59,7 @@ class Sweep:
     def best_model(self) -> Any:
         return self.models[self.best_index]
 
-    def plot(self, axes: Any = None) -> "Figure":
+    def plot(self, axes: Any = None) -> Figure:
         """Draw the scores against β and against rate, with the best model marked, on two Matplotlib axes if given."""
         return plot_sweep(self, axes)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 # Standard errors on each side of a 90% interval.
 Z = 1.645
@@ -31,7 +31,7 @@ class Reading(NamedTuple):
     training_relevance: float | None = None
 
     @classmethod
-    def of(cls, result: Any) -> "Reading":
+    def of(cls, result: Any) -> Self:
         with suppress(AttributeError, TypeError, ValueError):
             if hasattr(result, "rate"):
                 result = {name: getattr(result, name, None) for name in cls._fields}

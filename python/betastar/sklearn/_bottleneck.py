@@ -1,7 +1,5 @@
 """The bottleneck as a scikit-learn transformer of counts."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 import numpy as np

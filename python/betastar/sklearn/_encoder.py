@@ -1,9 +1,7 @@
 """Groups and bins of the columns of records, as a scikit-learn transformer."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from .._api.ranking import Grouper
 from .._base.arrays import Floats, library
 from .._base.checks import require_memory, whole_number
+from .._base.optional_types import Axes
 from .._base.options import OPTIONS, one_of
 from .._base.runtime import call_with_threads
 from .._data.counting.bins import ColumnBins, settings_by_column
@@ -21,9 +20,6 @@ from .._data.counting.outcomes import TargetType, read_outcomes
 from .._engine.grouping import Monotone
 from .._results.ranking import ColumnGroups, Ranking
 from ._seeds import seed_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class BottleneckEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]

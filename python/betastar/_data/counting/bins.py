@@ -1,7 +1,5 @@
 """Measurements: cutting them into intervals, and refusing to count them uncut."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from decimal import ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
@@ -16,8 +14,8 @@ from .edges import interval_labels
 from .labels import Coded, combine, occurring
 from .scales import Points, Scale, as_points, is_number
 
-ColumnBins = int | Sequence[Any] | NDArray[Any] | Literal["labels"] | None
-Bins = ColumnBins | Mapping[Any, ColumnBins]
+type ColumnBins = int | Sequence[Any] | NDArray[Any] | Literal["labels"] | None
+type Bins = ColumnBins | Mapping[Any, ColumnBins]
 
 # Labels recur, so few of them occur only once. Of measurements, this many do, and they are this share of the values.
 _LONE_VALUES, _LONE_SHARE = 10, 0.1
@@ -153,7 +151,9 @@ def _equal_weight_cuts(
         gaps = np.unique(np.searchsorted((below[:-2] + below[1:-1]) / 2, below[-1] * np.arange(1, bins) / bins))
     if scale == "time":
         return np.asarray(distinct[gaps + 1])
-    return np.array(list(map(_shortened, distinct[gaps].tolist(), distinct[gaps + 1].tolist())), np.float64)
+    return np.array(
+        list(map(_shortened, distinct[gaps].tolist(), distinct[gaps + 1].tolist(), strict=True)), np.float64
+    )
 
 
 def _shortened(below: float, value: float) -> float:

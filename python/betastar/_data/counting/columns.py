@@ -1,7 +1,5 @@
 """Coding lists, arrays, and pandas, polars and Arrow columns, each by its fastest route."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
@@ -41,7 +39,7 @@ def split_columns(values: Any, name: str) -> tuple[list[Any], bool]:
             return [rows], False
         try:
             columns = list(zip(*rows, strict=True))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError(f"the rows of {name} differ in length; use tuples for labels of varying length") from None
     if not columns:
         raise ValueError(f"{name} has no columns")

@@ -1,7 +1,5 @@
 """The labels of intervals. They state their edges exactly, so that nothing else needs to be kept of the bins."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Hashable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Variables as integer codes with their labels, and what can be done to them."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import date, time, timedelta
@@ -15,7 +13,7 @@ from ..._base.labels import all_plain, in_one_time_type, plain
 from ..._base.notes import Notes, remark
 from .ranks import Codes, rank
 
-Missing = Literal["drop_y", "keep", "drop", "error"]
+type Missing = Literal["drop_y", "keep", "drop", "error"]
 
 
 class Coded(NamedTuple):

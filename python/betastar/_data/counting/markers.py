@@ -1,7 +1,5 @@
 """Text that may stand for a missing value: NA is Namibia, or a gap as R writes it."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Collection
 from typing import Any

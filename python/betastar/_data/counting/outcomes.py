@@ -1,7 +1,5 @@
 """The target of a prediction, as classes."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,7 +12,7 @@ from .columns import encode, is_categorical
 from .labels import Coded, occurring
 from .scales import Points, as_points, is_number
 
-TargetType = Literal["auto", "classes", "continuous"]
+type TargetType = Literal["auto", "classes", "continuous"]
 
 _FEW_CLASSES = 20
 

@@ -1,19 +1,15 @@
 """Counting pairs of labels, and adding such counts."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.sparse import csr_array
 
 from ..._base.labels import label_keys
 from .edges import refuse_other_cuts
 from .labels import Coded, in_order, positions
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 _ALWAYS_DENSE = 1 << 16  # cells
 _BLOCK = 1 << 14  # samples added up at a time, so that the work stays in cache
@@ -36,8 +32,6 @@ def tabulate(x: Coded, y: Coded, weights: NDArray[Any] | None = None) -> Counts:
     shape = len(x.labels), len(y.labels)
     if shape[0] * shape[1] <= max(_ALWAYS_DENSE, 2 * len(x.codes)):
         return _of_dense(np.bincount(_cells(x, y), weights, shape[0] * shape[1]), x, y)
-
-    from scipy.sparse import csr_array
 
     if weights is not None:
         return Counts(csr_array((weights, (x.codes, y.codes)), shape=shape), x.labels, y.labels)
@@ -87,8 +81,6 @@ def _of_dense(cells: NDArray[Any], x: Coded, y: Coded) -> Counts:
     table = cells.reshape(len(x.labels), len(y.labels))
     if table.size <= max(_ALWAYS_DENSE, 4 * int(np.count_nonzero(table))):
         return Counts(table, x.labels, y.labels)
-
-    from scipy.sparse import csr_array
 
     return Counts(csr_array(table), x.labels, y.labels)
 

@@ -1,13 +1,11 @@
 """Numbering the distinct items of an array without sorting all of it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Codes = NDArray[np.intp]
+type Codes = NDArray[np.intp]
 
 _BLOCK = 1 << 15  # items hashed at a time, so that the work stays in cache
 

@@ -1,10 +1,8 @@
 """Numbers, times and durations as points on a line of floats."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable, Sequence
-from datetime import date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal, NamedTuple
@@ -16,7 +14,7 @@ from ..._base.arrays import Floats, library
 from .columns import encode
 
 # A time is held in microseconds since 1970 in UTC, and a duration in seconds.
-Scale = Literal["number", "time", "duration"]
+type Scale = Literal["number", "time", "duration"]
 
 ISO_TIME = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d(?::?\d\d)?)?)?"
 _ISO_TIME = re.compile(ISO_TIME)
@@ -54,7 +52,7 @@ def of_labels(labels: Sequence[Hashable]) -> Points | None:
         if all(label is None or isinstance(label, timedelta | np.timedelta64) for label in labels):
             return _of_array(np.array(labels, dtype="timedelta64[us]"))
         return _of_array(np.array([_time(label) for label in labels], dtype="datetime64[us]"))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 
@@ -109,7 +107,7 @@ def _of_array(array: NDArray[Any]) -> Points:
 def _time(label: Any) -> Any:
     """A time without a zone, in a form that NumPy reads. Raises ValueError for anything else."""
     if isinstance(label, datetime) and label.tzinfo is not None:
-        return label.astimezone(timezone.utc).replace(tzinfo=None)
+        return label.astimezone(UTC).replace(tzinfo=None)
     if label is None or isinstance(label, date | np.datetime64):
         return label
     if not isinstance(label, str) or not _ISO_TIME.fullmatch(label):

@@ -1,7 +1,5 @@
 """Past and future windows of time series."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

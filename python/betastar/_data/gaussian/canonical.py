@@ -1,7 +1,5 @@
 """Canonical correlations from covariances or samples, whatever the units and whichever columns are redundant."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
