@@ -23,7 +23,7 @@ def test_binned_and_compound_values_find_their_rows(tmp_path):
     frame = pd.DataFrame(
         {
             "size": np.where(rng.random(600) < 0.1, np.nan, 1e6 + rng.normal(size=600)),
-            "day": np.datetime64("2024-01-01") + rng.integers(90, size=600),
+            "day": np.datetime64("2024-01-01") + rng.integers(90, size=600).astype("m8[D]"),
             "kind": rng.choice(["p", "q"], 600),
         }
     )

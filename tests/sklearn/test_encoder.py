@@ -21,7 +21,7 @@ def records(size=4000, seed=0):
     """Columns of every kind, each with a step in the log-odds of y, and two that say nothing."""
     rng = np.random.default_rng(seed)
     shop, amount = rng.integers(12, size=size), rng.normal(size=size).round(3)
-    day = np.datetime64("2024-01-01") + rng.integers(200, size=size)
+    day = np.datetime64("2024-01-01") + rng.integers(200, size=size).astype("m8[D]")
     gap = rng.random(size) < 0.1
     score = 2 * (shop % 2) + 1.5 * np.where(gap, -1, amount > 0.5) + 1.0 * (day >= np.datetime64("2024-04-01")) - 2
     columns = {

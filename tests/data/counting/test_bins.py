@@ -11,7 +11,7 @@ import betastar as bs
 from betastar.cli import main
 
 Y = np.arange(200) % 2
-HOURS = np.datetime64("2024-03-01T00") + 7 * np.arange(200)
+HOURS = np.datetime64("2024-03-01T00") + np.timedelta64(7, "h") * np.arange(200)
 
 
 @pytest.mark.parametrize(
