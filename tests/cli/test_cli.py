@@ -258,3 +258,12 @@ def test_side_information(run, tmp_path):
     assert strict(run(f"threshold {options} --json"))["beta_star"] == pytest.approx(0.64)
     assert "I(X;Y|S) = 0.531" in run(f"report {options}").out
     assert "--given cannot" in run(f"report {options} --gaussian", 2).err
+
+
+@pytest.mark.parametrize("header", ['"x" "y"', "id x y"], ids=["as R writes it", "whole"])
+def test_rank_takes_a_column_by_number_when_a_record_holds_that_number(run, tmp_path, header):
+    records = (f'"{i}" "{"ab"[i % 2]}" "{"uv"[i % 4 > 0]}"' for i in range(1, 41))
+    (tmp_path / "r.txt").write_text("\n".join([header, *records]))
+    found = strict(run("rank r.txt --y 2 --header --json"))
+    assert (found["target"], found["records"]) == ("x", 40)
+    assert found == strict(run("rank r.txt --y x --json"))

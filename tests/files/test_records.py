@@ -5,6 +5,7 @@ import io
 import lzma
 import subprocess
 import sys
+from compression import zstd
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,7 @@ REGULAR = {
     "quoted": CLEAN.replace("NA", '"NA"').replace("3,", '"a ""b"",\nc",'),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "Zstandard": zstd.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "a long cell": CLEAN.replace("3,", "3" * 200_000 + ","),
     "lone quotes among tabs": CLEAN.replace(",", "\t").replace("2\t", '"\t').replace("5\t", '"\t'),
@@ -398,3 +400,13 @@ assert read_records(sys.argv[1], "x", "y").counts.tolist() == [[50_000] * 2] * 3
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "large.csv"], check=True)
     (tmp_path / "large.csv").unlink()
+
+
+def test_a_record_that_holds_the_numbers_of_the_columns_is_not_the_header(route):
+    text = "id,code,answer\n1,a,yes\n2,3,no\n3,a,yes\n"
+    assert read(text, 2, 3, header=True) == {("a", "yes"): 2, ("3", "no"): 1}
+
+
+def test_names_that_are_numbers_find_the_header_below_a_title(route):
+    text = "A survey,of,answers\nid,2020,2021\n1,a,yes\n2,b,no\n3,a,yes\n"
+    assert read(text, "2020", "2021", header=True) == {("a", "yes"): 2, ("b", "no"): 1}

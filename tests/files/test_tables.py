@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import lzma
+from compression import zstd
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +64,7 @@ SAME_TABLE = {
     "totals first": CLEAN.replace("blue", "All,2445,238,3734\nblue"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "Zstandard": zstd.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "no corner, and a delimiter after the header": CLEAN.removeprefix("eye,").replace("dark", "dark,"),
     "no corner, and a delimiter after each line": CLEAN.removeprefix("eye,").replace("\n", ",\n"),
@@ -191,7 +193,8 @@ def test_a_pandas_crosstab_with_margins(normalize):
         (CLEAN.replace("light", '"light'), "line 3 is not valid CSV"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
         (b"\xd0\xcf\x11\xe0", "save it as .xlsx"),
-        (b"\x28\xb5\x2f\xfd", "Zstandard"),
+        (zstd.compress(CLEAN.encode())[:-12], "cut short"),
+        (b"\x28\xb5\x2f\xfd" + CLEAN.encode(), "damaged"),
         (bz2.compress(CLEAN.encode())[:-12], "cut short"),
         (CLEAN.replace("\n", ",12 kg\n"), "no row is labels followed only by numbers"),
         ("%%MatrixMarket matrix coordinate real general\n2 2 3\n1 1 4\n", "Truncated"),

@@ -31,7 +31,10 @@ def select(source: Source, header: bool | None) -> Selection:
         if not all(_recurs(head, first, int(number) - 1) for number in wanted):
             raise header_doubt(head[first][1], "a record")
         header = False
-    if header is not False:
+    # A record may hold a column's number, so only names can show which row is the header.
+    widest = max(len(cells) for _, cells in head)
+    numbered = all(name.isdecimal() and 1 <= int(name) <= widest for name in wanted)
+    if header is not False and not numbered:
         for i, (_, cells) in enumerate(head[:TITLE_ROWS]):
             places = [_named(cells, name) for name in wanted]
             if all(places) and (i <= first or not any(_recurs(head, i, place[0]) for place in places)):

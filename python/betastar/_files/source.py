@@ -27,11 +27,10 @@ from .workbook import Sheet, read_sheet
 type File = str | os.PathLike[str] | IO[str] | IO[bytes]
 
 # How a file of each kind starts. Anything else is text.
-_COMPRESSED = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh[1-9]1AY&SY", "lzma": rb"\xfd7zXZ"}
+_COMPRESSED = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh[1-9]1AY&SY", "lzma": rb"\xfd7zXZ", "zstd": rb"\x28\xb5\x2f\xfd"}
 _KINDS = {"zip": rb"PK\x03\x04", "npy": rb"\x93NUMPY", "parquet": rb"PAR1\x15", "mtx": rb"%%MatrixMarket"}
 _UNREADABLE = {
     "an .xls or encrypted workbook": rb"\xd0\xcf\x11\xe0",
-    "compressed with Zstandard": rb"\x28\xb5\x2f\xfd",
     "an HDF5 file": rb"\x89HDF",
     "an Arrow or Feather file": rb"ARROW1\0",
 }
@@ -119,8 +118,8 @@ def opened(
             packing = _starts_like(path, _COMPRESSED)
             gzipped = packing == "gzip" and not _starts_like(path, _COMPRESSED | _KINDS | _UNREADABLE, gzip.open)
             if packing and not gzipped:
-                module = importlib.import_module(packing)
-                damage += (getattr(module, "LZMAError", OSError),)
+                module = importlib.import_module(f"compression.{packing}")
+                damage += (getattr(module, {"lzma": "LZMAError", "zstd": "ZstdError"}.get(packing, ""), OSError),)
                 path = copied(stack.enter_context(module.open(path)))
             text = Text(path, gzipped, encoding, delimiter, skip)
             yield (source := Source(_kind(path), path, text, wanted, sheet, decimal, []))

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.io import mmread
+lazy from scipy.sparse import load_npz
 
 from .._base.notes import Notes
 from .._base.options import checked_options
@@ -46,7 +48,7 @@ def read_table(
 
     Args:
         file: A path, "-" for standard input, or an open file. It holds delimited text, an xlsx workbook, a NumPy
-            array, a SciPy sparse matrix or Matrix Market, perhaps compressed with gzip, bzip2 or xz.
+            array, a SciPy sparse matrix or Matrix Market, perhaps compressed with gzip, bzip2, xz or Zstandard.
         header: Whether the first row labels the columns.
         label_columns: How many columns on the left label the rows.
         blank_as_zero: Read an empty cell as 0.
@@ -105,14 +107,10 @@ def _load_array(source: Source) -> Any:
             return stored[stored.files[0]]
         if "format" not in stored.files:
             raise ValueError(f"the file holds the arrays {', '.join(stored.files)}, and not one table")
-    from scipy.sparse import load_npz
-
     return load_npz(source.path)
 
 
 def _load_matrix_market(source: Source) -> Any:
-    from scipy.io import mmread
-
     reader: Any = sys.modules[mmread.__module__]  # which has no argument for its threads, and would take all
     before, reader.PARALLELISM = reader.PARALLELISM, thread_count()
     try:
