@@ -124,7 +124,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_serial_results(tmp_path):
     def frontier_or_die(table):
         import signal
 
-        # The first task dies, before its worker holds a result. Dask's executor misreads one lost as it arrives.
+        # The first task dies, before its worker holds a result.
         try:
             with tombstone.open("x") as file:
                 file.write(str(os.getpid()))

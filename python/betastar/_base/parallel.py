@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import traceback
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from functools import partial
@@ -38,7 +39,7 @@ def run_tasks[Outcome](
         if executor is None:
             finishes = [partial(run_as_task, task, workers) for task in tasks]
         else:
-            finishes = [partial(future.result) for future in cleanup.enter_context(_submitted(tasks, executor))]
+            finishes = list(cleanup.enter_context(_submitted(tasks, executor)).values())
         outcomes = []
         for finish in finishes:
             try:
@@ -57,29 +58,55 @@ def run_each[Input, Outcome](
     if executor is None:
         yield from ((one, function(one)) for one in inputs)
         return
-    with _submitted([partial(function, one) for one in inputs], executor) as futures:
-        input_of = dict(zip(futures, inputs, strict=True))
-        yield from ((input_of[done], done.result()) for done in as_completed(futures) if done.exception() is None)
-        for future in futures:
-            future.result()
+    with _submitted([partial(function, one) for one in inputs], executor) as finishes:
+        input_of = dict(zip(finishes, inputs, strict=True))
+        failures = {}
+        for done in as_completed(finishes):
+            try:
+                outcome = finishes[done]()
+            except Exception as error:
+                failures[done] = error
+            else:
+                yield input_of[done], outcome
+        if failures:
+            raise next(failures[future] for future in finishes if future in failures)
 
 
 @contextlib.contextmanager
-def _submitted[Outcome](tasks: Sequence[Callable[[], Outcome]], executor: Executor) -> Iterator[list[Future[Outcome]]]:
-    """A future for each task. Leaving cancels the tasks that wait, and stops those that run in this process."""
+def _submitted[Outcome](
+    tasks: Sequence[Callable[[], Outcome]], executor: Executor
+) -> Iterator[dict[Future[Outcome], Callable[[], Outcome]]]:
+    """Each task's future, in order, with a function that waits for its result.
+
+    Leaving cancels the tasks that wait, and stops those that run in this process.
+    """
     check_executor(executor)
     abandoned = threading.Event() if isinstance(executor, ThreadPoolExecutor) else None
-    futures = []
+    futures: list[Future[Outcome]] = []
+
+    def submit(task: Callable[[], Outcome]) -> Future[Outcome]:
+        try:
+            futures.append(executor.submit(run_as_task, task, 1, abandoned))
+        except Exception as error:
+            futures.append(Future())
+            futures[-1].set_exception(error)
+        return futures[-1]
+
+    def finish(task: Callable[[], Outcome], future: Future[Outcome]) -> Outcome:
+        return (submit(task) if _is_lost_result(future.exception()) else future).result()
+
     try:
-        for task in tasks:
-            try:
-                futures.append(executor.submit(run_as_task, task, 1, abandoned))
-            except Exception as error:
-                futures.append(Future())
-                futures[-1].set_exception(error)
-        yield futures
+        yield {(future := submit(task)): partial(finish, task, future) for task in tasks}
     finally:
         for future in futures:
             future.cancel()
         if abandoned is not None:
             abandoned.set()
+
+
+def _is_lost_result(error: BaseException | None) -> bool:
+    """If a worker dies just as its result arrives, Dask's executor fails to unpack that result as an exception."""
+    if not isinstance(error, ValueError | TypeError | AttributeError):
+        return False
+    modules = [frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return modules[-1:] == ["distributed.cfexecutor"]
