@@ -6,6 +6,7 @@ import pickle
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -20,15 +21,38 @@ def run_fresh(script, stdin=b""):
     assert (done.returncode, done.stderr.decode()) == (0, "")
 
 
-def test_type_checkers_see_the_names_that_exist():
-    (branch,) = (node for node in ast.parse(inspect.getsource(bs)).body if isinstance(node, ast.If))
-    declared, starred = {"__package__": "betastar"}, {}
-    exec(ast.unparse(branch.body), declared)
-    exec("from betastar import *", starred)
-    public = [{name: space[name] for name in space if not name.startswith("_")} for space in (declared, starred)]
-    assert public[0] == public[1]
-    assert [name for name in dir(bs) if not name.startswith("_")] == sorted(public[0])
+def test_all_lists_the_names_that_are_imported():
+    imports = (node for node in ast.parse(inspect.getsource(bs)).body if isinstance(node, ast.ImportFrom))
+    assert sorted(name.name for node in imports if node.is_lazy for name in node.names) == bs.__all__
+    assert set(bs.__all__) <= set(dir(bs))
     assert not hasattr(bs, "nothing")
+
+
+@pytest.mark.parametrize(
+    ("packages", "missing"),
+    [
+        (["betastar", "betastar.neural"], ["matplotlib", "pandas", "sklearn", "torch"]),
+        pytest.param(
+            ["betastar.neural", "betastar.sklearn"],
+            ["matplotlib"],
+            marks=pytest.mark.skipif(not find_spec("torch"), reason="needs torch"),
+        ),
+    ],
+)
+def test_help_and_signatures_need_no_optional_package(packages, missing):
+    run_fresh(f"""
+import importlib, inspect, pydoc, sys
+sys.modules.update(dict.fromkeys({missing}))
+for package in map(importlib.import_module, {packages}):
+    pydoc.render_doc(package)
+    for public in (getattr(package, name) for name in dir(package) if not name.startswith("_")):
+        members = inspect.getmembers_static(public) if inspect.isclass(public) else []
+        for one in [public, *(member for name, member in members if not name.startswith("_"))]:
+            one = getattr(one, "fget", None) or getattr(one, "func", None) or getattr(one, "__func__", one)
+            one = one.__init__ if inspect.isclass(one) else one
+            if inspect.isfunction(one) and (one.__module__ or "").startswith("betastar"):
+                inspect.signature(one)
+""")
 
 
 def test_the_reference_lists_every_public_name():
@@ -45,6 +69,16 @@ assert "numpy" not in sys.modules and any(name.startswith("betastar._core") for 
 """)
 
 
+def test_the_public_names_and_a_dense_solve_load_no_package_but_numpy():
+    run_fresh(f"""
+import sys
+from betastar import *
+import betastar.cli.run, betastar.neural
+frontier({TABLE}), beta_star({TABLE}), solve({TABLE}, 0.1)
+assert not {{"duckdb", "matplotlib", "pandas", "polars", "scipy", "sklearn", "torch", "tqdm"}} & sys.modules.keys()
+""")
+
+
 @pytest.mark.parametrize("call", [bs.frontier, bs.estimate_beta_star])
 def test_a_pickle_opens_in_a_process_that_has_used_no_name(call):
     run_fresh("import pickle, sys; repr(pickle.load(sys.stdin.buffer))", pickle.dumps(call(TABLE)))
@@ -55,7 +89,7 @@ def test_threads_may_be_the_first_to_use_the_names():
 import betastar as bs
 from concurrent.futures import ThreadPoolExecutor
 with ThreadPoolExecutor(len(bs.__all__)) as pool:
-    list(pool.map(bs.__getattr__, bs.__all__))
+    list(pool.map(lambda name: getattr(bs, name), bs.__all__))
 """)
 
 

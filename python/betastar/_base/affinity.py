@@ -11,6 +11,7 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+lazy import ctypes
 
 _BINDS = sys.platform == "linux" and any(map(os.environ.get, ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")))
 
@@ -58,8 +59,6 @@ def _places() -> list[set[int]]:
 
 
 def _places_of(path: str) -> list[set[int]]:
-    import ctypes
-
     places = []
     with contextlib.suppress(OSError, AttributeError):  # it has been deleted, or is older than GCC 6
         runtime = ctypes.CDLL(path, os.RTLD_NOLOAD)

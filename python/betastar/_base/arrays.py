@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.sparse import csr_array
 
 type Floats = NDArray[np.float64]
 type Labels = Sequence[Hashable]
@@ -25,8 +26,6 @@ class Csr(NamedTuple):
         return len(self.starts) - 1, self.width
 
     def to_scipy(self) -> Any:
-        from scipy.sparse import csr_array
-
         return csr_array((self.values, self.columns, self.starts), shape=self.shape)
 
 

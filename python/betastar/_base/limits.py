@@ -6,11 +6,9 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+lazy import resource  # which Windows lacks
 
 from .affinity import allowed_cores
-
-if sys.platform != "win32":
-    import resource
 
 _ROOT = Path("/")
 _ADDRESS_SPACE_PER_THREAD = 2**27  # a stack and the allocator's arena

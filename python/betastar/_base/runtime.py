@@ -9,6 +9,8 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
+lazy from tqdm import tqdm
+
 from .checks import optional_import, whole_number
 from .limits import startable_threads, usable_cpus
 from .native import VARIANT, available_variants, core
@@ -104,8 +106,6 @@ class Run:
         if not self._progress:
             return
         if self._bar is None:
-            from tqdm import tqdm
-
             # The subclass leaves no monitor thread behind, and does not change tqdm for anyone else.
             bar = type("Bar", (tqdm,), {"monitor_interval": 0})
             self._bar = bar(desc=self._label, total=1.0, leave=False, delay=_BAR_DELAY, miniters=0)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.spatial.distance import cdist
 
 from .._base.arrays import Floats
 
@@ -55,8 +56,6 @@ def sorted_squares(points: Floats) -> Floats:
 
 
 def _squares(points: Floats) -> Floats:
-    from scipy.spatial.distance import cdist
-
     return np.asarray(cdist(points, points, "sqeuclidean"))
 
 

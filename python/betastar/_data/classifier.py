@@ -11,6 +11,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.special import chdtri, rel_entr, softmax
+lazy from scipy.stats import rankdata
+lazy from sklearn.base import BaseEstimator, clone, is_classifier
+lazy from sklearn.model_selection import StratifiedKFold, cross_val_predict
+lazy from sklearn.tree import DecisionTreeClassifier
 
 from .._base.arrays import require_same_index, without_torch
 from .._base.checks import optional_import, seed_number
@@ -61,8 +66,6 @@ def class_codes(y: Any) -> Coded:
 
 def _prepared(classifier: Any, labels: Sequence[Hashable], seed: int) -> Any:
     """A copy that trains on class numbers, and does not draw from NumPy's global generator."""
-    from sklearn.base import BaseEstimator, clone, is_classifier
-
     if not isinstance(classifier, BaseEstimator) or not is_classifier(classifier):
         raise TypeError(
             f"classifier must be a scikit-learn classifier such as LogisticRegression(), not {classifier!r}"
@@ -80,9 +83,6 @@ def _prepared(classifier: Any, labels: Sequence[Hashable], seed: int) -> Any:
 
 def _out_of_fold(classifier: Any, features: Any, codes: NDArray[Any], folds: int, seed: int) -> NDArray[np.float64]:
     """Non-negative scores for each sample and class, from copies of the classifier that did not see the sample."""
-    from scipy.special import softmax
-    from sklearn.model_selection import StratifiedKFold, cross_val_predict
-
     method = next(name for name in ("predict_proba", "decision_function", "predict") if hasattr(classifier, name))
     splits = StratifiedKFold(folds, shuffle=True, random_state=seed)
     scores = cross_val_predict(classifier, features, codes, cv=splits, method=method).astype(np.float64)
@@ -100,10 +100,6 @@ def _pools(scores: NDArray[np.float64], codes: NDArray[Any]) -> tuple[NDArray[np
 
     Returns each sample's pool, and the class that each pool from 1 up favours.
     """
-    from scipy.special import chdtri, rel_entr
-    from scipy.stats import rankdata
-    from sklearn.tree import DecisionTreeClassifier
-
     samples, classes = scores.shape
     evidence = chdtri(1, _FALSE_POOL_RATE / classes) / 2  # the log-likelihood gain, in nats, that chance rarely gives
     # Relative to its average score, so that a rare class is favoured somewhere even if it is never the likeliest.

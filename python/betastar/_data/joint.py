@@ -25,6 +25,7 @@ from .tables import checked_labels, labelled_channel, labelled_table
 from .targets import combine
 from .totals import Totals
 from .windows import ORDER_LOST, Windows
+lazy from .classifier import pooled_channel
 
 
 class Joint(Savable):
@@ -252,8 +253,6 @@ class Joint(Savable):
         Samples with like predictions are pooled, and p(y|x) is the frequency of the true labels in x's pool.
         An over-confident or weak classifier therefore lowers β*, and does not inflate it.
         """
-        from .classifier import pooled_channel
-
         channel, labels = pooled_channel(classifier, X, y, folds, seed)
         joint = cls.from_channel(None, channel, y_labels=labels, totals="keep")
         joint._from_classifier = True

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.sparse import vstack
+lazy from scipy.spatial import KDTree
 
 from .._base.arrays import Csr, Floats, Labels, as_floats
 from .._base.checks import require_memory
@@ -45,9 +47,6 @@ class Kernel:
         return self._rows_at(coordinates / self.widths[_column_of_axis(self.features)])
 
     def _rows_at(self, points: Floats) -> Any:
-        from scipy.sparse import vstack
-        from scipy.spatial import KDTree
-
         require_memory(48 * len(points) * self.neighbours, "the table of points")
         _require_finite_distances(points)
         tree: Any = KDTree(self.landmarks)
@@ -134,8 +133,6 @@ def _landmarks(points: Floats, count: int, rng: np.random.Generator) -> tuple[ND
 
     As in k-means++, points far from the landmarks so far are likelier to be next, so that a small blob gets some.
     """
-    from scipy.spatial import KDTree
-
     _, distinct, copies = np.unique(points, axis=0, return_index=True, return_counts=True)
     if len(distinct) <= count:
         order = distinct.argsort()

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.sparse import coo_array, csr_array
 
 from .._base.arrays import Floats, Matrix, as_matrix, as_scipy, is_sparse
 from .._base.checks import require_memory
@@ -123,8 +124,6 @@ def shrunk(
 
 
 def _as_csr_array(matrix: Matrix) -> Any:
-    from scipy.sparse import csr_array
-
     return csr_array(as_scipy(matrix))
 
 
@@ -137,8 +136,6 @@ def _independent(kind: type[Joint], p_x: Floats, p_y: Floats) -> Joint:
 
 def _within_given(joint: Joint, counts: Any, strength: float | None) -> Any:
     """Counts in which each p(y|x,s) is shrunk towards p(y|s), and that towards p(y). Each p(x,s) is kept."""
-    from scipy.sparse import coo_array, csr_array
-
     (y, y_values), (s, s_values) = (encode(list(part)) for part in zip(*joint.y_labels, strict=True))
     cells = coo_array(counts)
     pair, pairs = rank(cells.row.astype(np.intp) * len(s_values) + s[cells.col])

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array, hstack
 
 from .._base.alignment import positions
 from .._base.arrays import Floats, Labels, as_floats, is_sparse
@@ -33,8 +34,6 @@ def side_by_side(targets: dict[Hashable, Joint], weights: dict[Hashable, float])
     blocks = [joint.table * weights[name] for name, joint in targets.items()]
     table: Any
     if any(map(is_sparse, blocks)):
-        from scipy.sparse import csr_array, hstack
-
         table = hstack([csr_array(block) for block in blocks], format="csr")
     else:
         table = np.hstack(blocks)
@@ -105,8 +104,6 @@ def _with_rows(name: Hashable, joint: Joint, x_labels: Labels) -> Joint:
                 "every table must have the same X on its rows"
             )
         return type(joint)(joint, x_labels)
-    from scipy.sparse import csr_array
-
     rows = positions(joint.x_labels, x_labels)
     shuffle = csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), shape=(len(x_labels), len(rows)))
     moved = type(joint)(shuffle @ joint.table, x_labels, joint.y_labels, totals="keep")
@@ -133,8 +130,6 @@ def _check_same_p_x(targets: dict[Hashable, Joint]) -> None:
 
 def of_columns(joint: Joint, names: Sequence[Hashable], weights: Any) -> Joint:
     """One target for each of the columns that make up the joint's Y, whose labels are tuples if there are several."""
-    from scipy.sparse import csr_array
-
     table, labels = joint.table, [label if len(names) > 1 else (label,) for label in joint.y_labels]
     targets = {}
     for name, values in zip(names, zip(*labels, strict=True), strict=True):

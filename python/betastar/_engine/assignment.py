@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.sparse import csr_array
 
 from .._base.alignment import column_order
 from .._base.arrays import Floats, Matrix, as_matrix, as_scipy, is_sparse, row_sums
@@ -86,8 +87,6 @@ def _smoothed_state(solution: TableSolution) -> StateAt:
 
 def _assign_in_batches(solution: TableSolution, matrix: Matrix, state_at: StateAt) -> NDArray[Any]:
     """A row's gain depends only on its own columns and the clusters' masses, so a batch pools all other columns."""
-    from scipy.sparse import csr_array
-
     rows = csr_array(as_scipy(matrix))
     batch_of_row = rows.indptr[:-1] // max(_BATCH_CELLS // solution.clusters, 1)
     edges = [*np.unique(batch_of_row, return_index=True)[1].tolist(), rows.shape[0]]

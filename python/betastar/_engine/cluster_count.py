@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import coo_array
 
 from .._base.runtime import RunSettings
 from .._data.joint import Joint
@@ -40,8 +41,6 @@ def best_count(joint: Joint, ordered: bool, rules: Rules, search: Search, run: C
 
 def _by_searches(counts: Any, search: Search, run: Callable[[], RunSettings]) -> int:
     """Clusters most of the samples and scores the rest: at doubling numbers, and then around the best."""
-    from scipy.sparse import coo_array
-
     cells = coo_array(counts)
     held = np.random.default_rng(search.seed).binomial(cells.data.astype(np.int64), _HELD_OUT)
     if not (cells.data > held).any():

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.sparse import csr_array, hstack, vstack
 
 from .._base.arrays import Csr, Floats, as_matrix, as_scipy, is_sparse
 from .._base.checks import require_memory
@@ -63,8 +64,6 @@ class Encoding(ABC):
 
     def sparse(self, source: Joint) -> Any:
         """q(z|x) as a CSR array. Empty rows may be all zeros."""
-        from scipy.sparse import csr_array
-
         return csr_array(self.compact(source))
 
     def compact(self, source: Joint) -> Any:
@@ -126,8 +125,6 @@ class Softmax(Encoding):
         filler = np.full((1, rows.shape[1]), rows.max() or 1.0)  # one more row keeps every column in the table
         if not is_sparse(rows):
             return self.encoder(Joint(np.vstack([rows, filler])))[:-1]
-        from scipy.sparse import csr_array, vstack
-
         return self.encoder(Joint(vstack([rows, csr_array(filler)], format="csr")))[:-1]
 
     def joint(self, source: Joint) -> Any:
@@ -321,16 +318,12 @@ class Blend(Encoding):
         parts = self._weighted(self.first.joint(source), self.second.joint(source))
         if not any(map(is_sparse, parts)):
             return np.vstack(parts)
-        from scipy.sparse import csr_array, vstack
-
         return vstack([csr_array(part) for part in parts], format="csr")
 
     def marginal(self, source: Joint) -> Floats:
         return np.concatenate(self._weighted(self.first.marginal(source), self.second.marginal(source)))
 
     def sparse(self, source: Joint) -> Any:
-        from scipy.sparse import hstack
-
         return hstack(self._weighted(self.first.sparse(source), self.second.sparse(source)), format="csr")
 
     def compact(self, source: Joint) -> Any:

@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from .._base.arrays import Floats, Labels, Matrix, as_matrix, as_scipy, is_sparse
 from .._base.checks import LN2, require_memory
@@ -247,8 +248,6 @@ def _initial(start: Start, joint: Joint, beta: float, alpha: float, search: Sear
         return start
     clusters = start.clusters if isinstance(start, Encoding) else start.shape[1]
     if clusters > (most := max(search.clusters, dense_capacity(joint))):
-        from scipy.sparse import csr_array
-
         listed = start.sparse(joint) if isinstance(start, Encoding) else csr_array(as_scipy(start))
         if not search.clusters:
             return Sparse(listed)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.special import stdtrit
 
 from .._base.arrays import Csr, Floats
 from .._data.joint import Joint
@@ -94,8 +95,6 @@ class Sample:
         """The standard errors that leave `tail` beyond them; Student's for a series, whose variance is from blocks."""
         if not self.blocks:
             return -NormalDist().inv_cdf(tail)
-        from scipy.special import stdtrit
-
         return -float(stdtrit(max(len(self.blocks) - 1, 1), tail))
 
 

@@ -178,6 +178,7 @@ def _database(source: Source) -> Iterator[tuple[Any, Any, str]]:
             os.symlink(path, path := os.path.join(folder, "input"))
         room = min(memory_room()[0], 2**50)
         config = {
+            "async_threads": 0,  # or eight more would start, with 600 MB of address space
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             # DuckDB would fill most of the machine with parts of the file, whatever this process is allowed.
@@ -186,8 +187,6 @@ def _database(source: Source) -> Iterator[tuple[Any, Any, str]]:
             "temp_directory": folder,
             "threads": min(thread_count(), 1 + int(max(room, 0) // _BYTES_PER_THREAD)),
         }
-        if not duckdb.__version__.startswith("1."):
-            config["async_threads"] = 0  # or eight more would start, with 600 MB of address space
         try:
             with duckdb.connect(config=config) as connection:
                 connection.execute("SET enable_progress_bar = false")

@@ -5,6 +5,10 @@ import os
 import sys
 from collections.abc import Sequence
 
+# These are lazy so that Ctrl-C is handled while they load, and so that --help does not wait for NumPy.
+lazy from .arguments import UsageError, parse, respell
+lazy from .run import run as run_command
+
 __all__ = ["main"]
 
 # The libraries behind NumPy's and SciPy's linear algebra read these when they are loaded.
@@ -23,16 +27,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str] | None) -> int:
-    # The imports are here so that Ctrl-C is handled while they load, and so that --help does not wait for NumPy.
-    from .arguments import UsageError, parse, respell
-
     try:
         arguments = parse(argv)
         if arguments.threads and "numpy" not in sys.modules:
             os.environ.update(dict.fromkeys(_BLAS_THREADS, str(arguments.threads)))
-        from .run import run
-
-        text, notes, cautions = run(arguments)
+        text, notes, cautions = run_command(arguments)
         if text:
             print(text, flush=True)
     except BrokenPipeError:

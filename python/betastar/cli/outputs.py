@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+lazy from matplotlib.figure import Figure  # which needs no display
 
 from .._base.checks import optional_import
 from .arguments import UsageError, given
@@ -122,8 +123,6 @@ def save_and_plot(result: Any, arguments: Namespace, *panels: Callable[..., obje
     if arguments.save:
         result.save(arguments.save)
     if panels and arguments.plot:
-        from matplotlib.figure import Figure  # which needs no display
-
         figure = Figure(figsize=(1 + 5.4 * len(panels), 4.8), dpi=150, layout="constrained")
         for draw, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
             draw(ax)

@@ -21,6 +21,7 @@ from ._coding import Standardiser
 from ._plot import plot_sweep
 from ._scores import accuracy, log_loss, r_squared
 from ._seeds import stream
+lazy from ._modules import module_bounds, module_predictions
 
 _SCORES = {"classification": accuracy, "regression": r_squared}
 _CRITERIA = {
@@ -156,8 +157,6 @@ def _scored(model: Any, x: NDArray[Any], noisy_x: NDArray[Any], y: NDArray[Any],
         raise TypeError(f"train must return a model with predict(x), or a function of x, not {model!r}")
     is_module = torch is not None and isinstance(predict, torch.nn.Module)
     if is_module:
-        from ._modules import module_bounds, module_predictions
-
         predict = partial(module_predictions, model, task=task, seed=seed)
     predicted, score = to_numpy(predict(x)), _SCORES[task]
     scores, loss = [score(predicted, y), score(to_numpy(predict(noisy_x)), y)], None

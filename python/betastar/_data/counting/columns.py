@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import polars as pl
 
 from ..._base.arrays import library, without_torch
 from ..._base.labels import plain
@@ -132,8 +133,6 @@ def _encode_pandas(column: Any) -> Coded:
 
 
 def _encode_polars(column: Any) -> Coded:
-    import polars as pl
-
     if column.dtype.is_numeric() and not column.dtype.is_decimal() and not column.has_nulls():
         return _encode_array(column.to_numpy())
     if column.dtype == pl.Categorical:

@@ -14,6 +14,8 @@ from .labels import Coded, in_order, positions
 _ALWAYS_DENSE = 1 << 16  # cells
 _BLOCK = 1 << 14  # samples added up at a time, so that the work stays in cache
 
+type _Table = NDArray[Any] | csr_array  # as a field's annotation, this would import SciPy at once
+
 
 class Counts(NamedTuple):
     """A table of counts, dense when it is small or well filled and CSR otherwise, with its labels.
@@ -21,7 +23,7 @@ class Counts(NamedTuple):
     `sample_weight` is None if the cells count samples. If they add up weights, it is how much of a cell is worth one.
     """
 
-    table: NDArray[Any] | csr_array
+    table: _Table
     x_labels: Sequence[Hashable]
     y_labels: Sequence[Hashable]
     sample_weight: float | None = None
