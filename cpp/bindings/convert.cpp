@@ -72,6 +72,19 @@ py::array to_array(const std::vector<std::int32_t>& vector) {
   return py::array_t<std::int32_t>(std::ssize(vector), vector.data());
 }
 
+py::array read_only(py::array array) {
+  py::detail::array_proxy(array.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
+  return array;
+}
+
+Vector to_caller_rows(const Table& table, const Vector& distribution) {
+  if (table.rows() == table.row_mass.size()) return distribution;
+  return Vector::NullaryExpr(table.row_mass.size(), [&](Index row) {
+    const Index x = table.row_class[row];
+    return x < 0 ? 0 : distribution[x] * (table.row_mass[row] / table.p_x[x]);
+  });
+}
+
 Matrix to_state(const Table& table, const Array<double>& state) {
   if (state.ndim() != 2 || state.shape(0) != table.cols() || state.shape(1) < 1) {
     throw py::value_error("the state does not fit the table");

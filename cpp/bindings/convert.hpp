@@ -6,7 +6,8 @@
 
 #include <optional>
 
-#include "betastar/model/point.hpp"
+#include "betastar/model/options.hpp"
+#include "betastar/threshold/threshold.hpp"
 
 namespace betastar::bindings {
 
@@ -47,10 +48,24 @@ auto run(const py::tuple& settings, const Job& job) {
   return job(context);
 }
 
+// A string that is made once and never freed. Making them anew was most of the cost of a small frontier's points.
+struct Key : py::handle {
+  explicit Key(const char* text) : py::handle(PyUnicode_InternFromString(text)) {}
+};
+
+// An encoder that stays in the core until Python asks for its arrays.
+struct HeldEncoder {
+  SharedEncoder encoder;
+};
+
 // Hands a result's memory to NumPy.
 py::array to_array(Vector vector);
 py::array to_array(Matrix matrix);
 py::array to_array(const std::vector<std::int32_t>& vector);
+py::array read_only(py::array array);
+
+// Shares a distribution over the table's merged rows among the caller's rows.
+Vector to_caller_rows(const Table& table, const Vector& distribution);
 
 // A state q(y,z) for this table: finite, not negative and not empty.
 Matrix to_state(const Table& table, const Array<double>& state);
@@ -59,13 +74,16 @@ Matrix to_state(const Table& table, const Array<double>& state);
 std::string_view status_name(Status status);
 py::dict to_dict(const Information& information);
 py::dict to_dict(const Point& point);
-Information to_information(const py::dict& information);
+py::dict to_dict(const Threshold& threshold, const py::object& witness);
 py::dict encoder_dict(const SharedEncoder& encoder);
 SharedEncoder to_encoder(const Table& table, const py::dict& encoder);
 Point to_point(const Table& table, const py::dict& point);
+ThresholdOptions threshold_options(const SolveOptions& options, const std::string& method, double tolerance,
+                                   Index most_steps, int effort, bool prove);
 
 void bind_table(py::module_& module);
 void bind_solvers(py::module_& module);
+void bind_batches(py::module_& module);
 void bind_convex(py::module_& module);
 void bind_grouping(py::module_& module);
 

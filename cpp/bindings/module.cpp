@@ -14,6 +14,7 @@ PYBIND11_MODULE(BETASTAR_MODULE, module) {
   module.attr("eigen_version") = EIGEN_VERSION_STRING;
   bind_table(module);
   bind_solvers(module);
+  bind_batches(module);
   bind_convex(module);
   bind_grouping(module);
 }

@@ -1,4 +1,4 @@
-// Encoders and points, to and from the dictionaries that python/betastar/_core.pyi describes.
+// Encoders, points and thresholds, to and from the dictionaries that python/betastar/_core.pyi describes.
 #include "betastar/model/labels.hpp"
 #include "betastar/model/sparse_encoder.hpp"
 #include "bindings/convert.hpp"
@@ -10,20 +10,13 @@ using namespace py::literals;
 
 constexpr std::array<std::string_view, 4> kStatusNames{"optimal", "cluster_limit", "max_iter", "time_limit"};
 
-// A string that is made once and never freed. Making them anew was most of the cost of a small frontier's points.
-struct Key : py::handle {
-  explicit Key(const char* text) : py::handle(PyUnicode_InternFromString(text)) {}
-};
-
 // A read-only view that keeps the encoder alive.
 template <class Scalar>
 py::array view_in(const SharedEncoder& owner, const Scalar* data, std::vector<py::ssize_t> shape) {
   auto copy = std::make_unique<SharedEncoder>(owner);
   const py::capsule keeper(copy.get(), [](void* held) { delete static_cast<SharedEncoder*>(held); });
   std::ignore = copy.release();
-  py::array view = py::array_t<Scalar>(std::move(shape), data, keeper);
-  py::detail::array_proxy(view.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
-  return view;
+  return read_only(py::array_t<Scalar>(std::move(shape), data, keeper));
 }
 
 }  // namespace
@@ -98,16 +91,11 @@ py::dict to_dict(const Information& information) {
   return result;
 }
 
-Information to_information(const py::dict& information) {
-  return {information["rate"].cast<double>(), information["relevance"].cast<double>(),
-          information["entropy"].cast<double>()};
-}
-
 py::dict to_dict(const Point& point) {
   static const Key encoder("encoder"), beta("beta"), gap("gap"), tolerance("tolerance"), certified("certified"),
       status("status"), iterations("iterations");
   py::dict result = to_dict(point.information);
-  result[encoder] = encoder_dict(point.encoder);
+  result[encoder] = HeldEncoder{point.encoder};
   result[beta] = point.beta;
   result[gap] = point.gap;
   result[tolerance] = point.tolerance;
@@ -117,18 +105,50 @@ py::dict to_dict(const Point& point) {
   return result;
 }
 
+py::dict to_dict(const Threshold& threshold, const py::object& witness) {
+  static const Key value("value"), upper("upper"), correlation_sq("correlation_sq"), witness_key("witness"),
+      converged("converged"), tests("tests"), starts("starts"), local_starts("local_starts"), peaks("peaks"),
+      hits("hits");
+  py::dict result;
+  result[value] = threshold.value;
+  result[upper] = threshold.upper;
+  result[correlation_sq] = threshold.correlation_sq;
+  result[witness_key] = witness;
+  result[converged] = threshold.converged;
+  result[tests] = threshold.tests;
+  result[starts] = threshold.evidence.starts;
+  result[local_starts] = threshold.evidence.local_starts;
+  result[peaks] = threshold.evidence.peaks;
+  result[hits] = threshold.evidence.hits;
+  return result;
+}
+
+ThresholdOptions threshold_options(const SolveOptions& options, const std::string& method, double tolerance,
+                                   Index most_steps, int effort, bool prove) {
+  return {.method = method == "auto"    ? ThresholdMethod::kAuto
+                    : method == "brent" ? ThresholdMethod::kBrent
+                                        : ThresholdMethod::kBisection,
+          .tolerance = tolerance,
+          .most_steps = most_steps,
+          .starts = options.starts,
+          .effort = static_cast<ProofEffort>(effort),
+          .prove = prove,
+          .seed = options.seed};
+}
+
 Point to_point(const Table& table, const py::dict& point) {
   const auto status = std::ranges::find(kStatusNames, point["status"].cast<std::string>());
   // A saved point may have any status, and one that is unknown has not converged.
-  return {.encoder = to_encoder(table, point["encoder"]),
-          .information = to_information(point),
-          .beta = point["beta"].cast<double>(),
-          .gap = point["gap"].cast<double>(),
-          .tolerance = point["tolerance"].cast<double>(),
-          .certified = point["certified"].cast<bool>(),
-          .status = status == kStatusNames.end() ? Status::kIterationLimit
-                                                 : static_cast<Status>(status - kStatusNames.begin()),
-          .iterations = point["iterations"].cast<Index>()};
+  return {
+      .encoder = to_encoder(table, point["encoder"]),
+      .information = {point["rate"].cast<double>(), point["relevance"].cast<double>(), point["entropy"].cast<double>()},
+      .beta = point["beta"].cast<double>(),
+      .gap = point["gap"].cast<double>(),
+      .tolerance = point["tolerance"].cast<double>(),
+      .certified = point["certified"].cast<bool>(),
+      .status =
+          status == kStatusNames.end() ? Status::kIterationLimit : static_cast<Status>(status - kStatusNames.begin()),
+      .iterations = point["iterations"].cast<Index>()};
 }
 
 }  // namespace betastar::bindings

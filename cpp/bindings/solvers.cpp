@@ -41,24 +41,7 @@ auto with_points(const Table& table, const py::list& given, SolveOptions options
 py::dict threshold_dict(Threshold threshold) {
   const py::object witness = threshold.attained.encoder ? py::object(to_dict(threshold.attained))
                                                         : py::object(to_array(std::move(threshold.witness)));
-  return py::dict("value"_a = threshold.value, "upper"_a = threshold.upper,
-                  "correlation_sq"_a = threshold.correlation_sq, "witness"_a = witness,
-                  "converged"_a = threshold.converged, "tests"_a = threshold.tests,
-                  "starts"_a = threshold.evidence.starts, "local_starts"_a = threshold.evidence.local_starts,
-                  "peaks"_a = threshold.evidence.peaks, "hits"_a = threshold.evidence.hits);
-}
-
-ThresholdOptions threshold_options(const SolveOptions& options, const std::string& method, double tolerance,
-                                   Index most_steps, int effort, bool prove) {
-  return {.method = method == "auto"    ? ThresholdMethod::kAuto
-                    : method == "brent" ? ThresholdMethod::kBrent
-                                        : ThresholdMethod::kBisection,
-          .tolerance = tolerance,
-          .most_steps = most_steps,
-          .starts = options.starts,
-          .effort = static_cast<ProofEffort>(effort),
-          .prove = prove,
-          .seed = options.seed};
+  return to_dict(threshold, witness);
 }
 
 py::dict threshold(const Table& table, const SolveOptions& options, const py::tuple& settings,
@@ -80,44 +63,6 @@ py::dict solve_for_target(const Table& table, const SolveOptions& options, const
                           double amount) {
   const Target target{by_rate ? Target::Axis::kRate : Target::Axis::kRelevance, amount};
   return to_dict(with_solver(table, options, settings, [&](Solver& solver) { return solve_for(solver, target); }));
-}
-
-// The results of job(table, context) for each table, with the GIL released once for all.
-template <class Job>
-auto for_each_table(const py::list& given, const py::tuple& settings, const Job& job) {
-  std::vector<const Table*> tables;
-  for (const py::handle table : given) tables.push_back(&table.cast<const Table&>());
-  return run(settings, [&](Context& context) {
-    std::vector<decltype(job(*tables[0], context))> results;
-    for (const Table* table : tables) {
-      context.checkpoint();
-      results.push_back(job(*table, context));
-    }
-    return results;
-  });
-}
-
-py::list thresholds(const py::list& tables, const SolveOptions& options, const py::tuple& settings,
-                    const std::string& method, double tolerance, Index most_steps, int effort) {
-  const ThresholdOptions standard = threshold_options(options, method, tolerance, most_steps, effort, true);
-  const auto job = [&](const Table& table, Context& context) {
-    return find_threshold(table, options, standard, context);
-  };
-  py::list results;
-  for (Threshold& found : for_each_table(tables, settings, job)) results.append(threshold_dict(std::move(found)));
-  return results;
-}
-
-py::list solve_each(const py::list& tables, const SolveOptions& options, const py::tuple& settings,
-                    const std::string& goal, double amount) {
-  const Target target{goal == "rate" ? Target::Axis::kRate : Target::Axis::kRelevance, amount};
-  const auto job = [&](const Table& table, Context& context) {
-    const std::unique_ptr<Solver> solver = make_solver(table, options, context);
-    return goal == "beta" ? solver->solve(amount) : solve_for(*solver, target);
-  };
-  py::list results;
-  for (const Point& found : for_each_table(tables, settings, job)) results.append(to_dict(found));
-  return results;
 }
 
 py::tuple frontier(const Table& table, const SolveOptions& options, const py::tuple& settings,
@@ -143,17 +88,20 @@ py::list transitions(const Table& table, const SolveOptions& options, const py::
   return results;
 }
 
-py::list fit(const Table& table, const SolveOptions& options, const py::tuple& settings, const py::list& given,
-             double critical, const py::list& encoders) {
+py::tuple fit(const Table& table, const SolveOptions& options, const py::tuple& settings, const py::list& given,
+              double critical, const Array<double>& encoders) {
+  if (encoders.ndim() != 2 || encoders.shape(1) != 3) throw py::value_error("each encoder needs three figures");
   std::vector<Information> places;
-  for (const py::handle encoder : encoders) places.push_back(to_information(encoder.cast<py::dict>()));
+  for (Index i = 0; i < encoders.shape(0); ++i)
+    places.push_back({encoders.at(i, 0), encoders.at(i, 1), encoders.at(i, 2)});
   const auto job = [&](Solver& solver, const auto& points) { return fit_encoders(solver, points, critical, places); };
-  py::list results;
+  py::list optima;
+  Matrix gaps(std::ssize(places), 3);
   for (const Fit& found : with_points(table, given, options, settings, job)) {
-    results.append(py::dict("optimum"_a = to_dict(found.optimum), "loss"_a = found.loss, "cost_gap"_a = found.cost_gap,
-                            "relevance_gap"_a = found.relevance_gap));
+    gaps.row(static_cast<Index>(optima.size())) << found.loss, found.cost_gap, found.relevance_gap;
+    optima.append(to_dict(found.optimum));
   }
-  return results;
+  return py::make_tuple(optima, to_array(std::move(gaps)));
 }
 
 // The adaptive grid of a curve that Python knows in closed form. The GIL stays held.
@@ -227,6 +175,11 @@ void bind_solvers(py::module_& module) {
       .def(py::init(&make_options), py::kw_only(), "alpha"_a = usual.alpha, "clusters"_a = usual.clusters,
            "tolerance"_a = usual.tolerance, "loosens"_a = true, "max_iter"_a = usual.most_updates,
            "starts"_a = usual.starts, "seed"_a = usual.seed, "trace"_a = py::none());
+  py::class_<HeldEncoder>(module, "HeldEncoder", py::module_local())
+      .def("unpack", [](const HeldEncoder& held) { return encoder_dict(held.encoder); })
+      .def("stacked_width", [](const HeldEncoder& held) -> Index {
+        return held.encoder->as<HardEncoder>() || held.encoder->as<SoftmaxEncoder>() ? held.encoder->clusters() : 0;
+      });
   const auto def = [&](const char* name, auto function, const auto&... named) {
     module.def(name, function, "table"_a, "options"_a, "run"_a, py::kw_only(), named...);
   };
@@ -235,8 +188,6 @@ void bind_solvers(py::module_& module) {
       "max_iter"_a = standard.most_steps, "effort"_a = static_cast<int>(standard.effort), "prove"_a = standard.prove);
   def("solve", &solve, "beta"_a, "start"_a = py::none());
   def("solve_for", &solve_for_target, "by_rate"_a, "amount"_a);
-  def("thresholds", &thresholds, "method"_a, "tolerance"_a, "max_iter"_a, "effort"_a);
-  def("solve_each", &solve_each, "goal"_a, "amount"_a);
   def("frontier", &frontier, "betas"_a, "resolution"_a, "most_points"_a);
   def("transitions", &transitions, "points"_a, "precision"_a);
   def("fit", &fit, "points"_a, "critical"_a, "encoders"_a);

@@ -9,9 +9,7 @@ namespace {
 template <auto member>
 py::array view_of(const py::object& self) {
   const auto& field = self.cast<const Table&>().*member;
-  py::array view = py::array(static_cast<py::ssize_t>(field.size()), field.data(), self);
-  view.attr("flags").attr("writeable") = false;
-  return view;
+  return read_only(py::array(static_cast<py::ssize_t>(field.size()), field.data(), self));
 }
 
 py::tuple build(const py::object& weights, const py::object& row_weights, const py::function& refuse,
@@ -76,6 +74,11 @@ py::dict information_of(const Table& table, const py::object& encoder, const py:
   return to_dict(run(settings, [&](Context& context) { return measure_encoder(table, matrix.view(), context); }));
 }
 
+py::array over_caller_rows(const Table& table, const Array<double>& distribution) {
+  if (distribution.size() != table.rows()) throw py::value_error("the distribution does not fit the table");
+  return to_array(to_caller_rows(table, Eigen::Map<const Vector>(distribution.data(), distribution.size())));
+}
+
 py::array update(const Table& table, const Array<double>& state, double beta, double alpha, const py::tuple& settings) {
   const SoftEncoder encoder{to_state(table, state), {beta, alpha}};
   Matrix joint;
@@ -119,6 +122,7 @@ void bind_table(py::module_& module) {
   module.def("back_off", &backed_off);
   module.def("joint_of_encoder", &joint_of);
   module.def("measure_encoder", &information_of);
+  module.def("to_caller_rows", &over_caller_rows);
   module.def("update", &update);
   module.def("encode", &encode);
   module.def("sparse_encoder", &sparse_encoder);

@@ -25,8 +25,19 @@ class Information(TypedDict):
 # "sparse" has shares, a CSR matrix over those rows; and "blend" has first, second and share.
 type Encoder = dict[str, Any]
 
+class HeldEncoder:
+    """An encoder that the core found, and keeps until it is asked for."""
+
+    def unpack(self) -> Encoder: ...
+    def stacked_width(self) -> int: ...  # its clusters, or 0 if `encode_each` does not take its kind
+
+class HeldTable:
+    """A table that a batch built."""
+
+    def unpack(self) -> tuple[Table, _Indices, float, tuple[int, int]]: ...  # as from `build_table`, and the shape
+
 class Point(Information):
-    encoder: Encoder
+    encoder: Any  # a HeldEncoder from the core, and an Encoder to it
     beta: float
     gap: float
     tolerance: float
@@ -45,12 +56,6 @@ class Threshold(TypedDict):
     local_starts: int
     peaks: int
     hits: int
-
-class Fit(TypedDict):
-    optimum: Point
-    loss: float
-    cost_gap: float
-    relevance_gap: float
 
 class Options:
     """What a search is asked. `clusters` and `starts` are chosen by the size of the table if they are 0."""
@@ -101,6 +106,7 @@ def fit_shrinkage(counts: _Matrix, strength: float | None, run: _Run, /) -> tupl
 def back_off(counts: _Matrix, contexts: _Indices, strength: float | None, run: _Run, /) -> _Floats: ...
 def joint_of_encoder(table: Table, encoder: _Matrix, run: _Run, /) -> _Floats: ...
 def measure_encoder(table: Table, encoder: _Matrix, run: _Run, /) -> Information: ...
+def to_caller_rows(table: Table, distribution: _Floats, /) -> _Floats: ...
 def update(table: Table, state: _Floats, beta: float, alpha: float, run: _Run, /) -> _Floats: ...
 def encode(table: Table, state: _Floats, beta: float, alpha: float, run: _Run, /) -> _Floats: ...
 def sparse_encoder(table: Table, state: _Floats, beta: float, alpha: float, run: _Run, /) -> Encoder: ...
@@ -117,10 +123,16 @@ def threshold(
 ) -> Threshold: ...
 def solve(table: Table, options: Options, run: _Run, *, beta: float, start: Encoder | None = ...) -> Point: ...
 def solve_for(table: Table, options: Options, run: _Run, *, by_rate: bool, amount: float) -> Point: ...
+
+# A table in a batch is a Table, a 2-D array or a list of lists. Its result is None if it is not one, or not valid,
+# and otherwise a Threshold or a Point. That has the HeldTable as "_table" if it was built here, and has an encoder.
+# At alpha = 1 the witness is the bytes of two vectors over the caller's rows: itself and p(x).
 def thresholds(
-    tables: list[Table], options: Options, run: _Run, *, method: str, tolerance: float, max_iter: int, effort: int
-) -> list[Threshold]: ...
-def solve_each(tables: list[Table], options: Options, run: _Run, *, goal: str, amount: float) -> list[Point]: ...
+    tables: list[Any], options: Options, run: _Run, *, method: str, tolerance: float, max_iter: int, effort: int
+) -> list[Any]: ...
+def solve_each(tables: list[Any], options: Options, run: _Run, *, goal: str, amount: float) -> list[Any]: ...
+def measure_encoders(table: Table, stack: _Floats, run: _Run, /) -> _Floats: ...  # a row of Information for each
+def encode_each(table: Table, encoders: list[HeldEncoder], run: _Run, /) -> _Floats: ...  # one below another, padded
 def frontier(
     table: Table, options: Options, run: _Run, *, betas: _Floats, resolution: float, most_points: int
 ) -> tuple[Threshold, list[Point]]: ...
@@ -128,8 +140,8 @@ def transitions(
     table: Table, options: Options, run: _Run, *, points: list[Point], precision: float
 ) -> list[tuple[float, int, int, bool]]: ...
 def fit(
-    table: Table, options: Options, run: _Run, *, points: list[Point], critical: float, encoders: list[Information]
-) -> list[Fit]: ...
+    table: Table, options: Options, run: _Run, *, points: list[Point], critical: float, encoders: _Floats
+) -> tuple[list[Point], _Floats]: ...  # with the loss, the gap in cost and the gap in relevance
 def hull_betas(
     place_at: Callable[[float], tuple[float, float]], *, first: float, last: float, resolution: float
 ) -> list[float]: ...

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import warnings
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
@@ -61,6 +62,50 @@ def test_small_tables_go_to_the_core_together_and_without_the_default_proof(monk
     assert_same(
         [bs.map_tables(call, stack, threads=2) for call in (bs.beta_star, partial(bs.solve, beta=0.05))], expected
     )
+
+
+FORMS = [
+    *(TABLES[0].astype(kind) for kind in (np.float32, np.uint8, ">f8", np.longdouble, object, complex, bool)),
+    *(TABLES[1].T, TABLES[1][::2, ::-1], np.ma.masked_less(TABLES[1], 9), TABLES[1][:0], TABLES[1][0]),
+    *(TABLES[2].tolist(), (TABLES[2] / 7).tolist(), [[True, 2.5], [np.float64(3), np.int8(1)]], [[2**70, 1], [1, 2]]),
+    *([[1, 2], [3]], [[1, 2], (3, 4)], [[1, "2"], [3, 4]], [[]], [[0, 0]], [[1, np.nan]], [[[1, 2]]]),
+    [[1, 0, 2], [0, 0, 0], [3, 0, 6], [5, 0, 1], [2, 0, 2]],
+]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("function", [UNPROVED, partial(UNPROVED, alpha=0.5), partial(bs.solve, beta=0.02)])
+def test_a_batch_reads_each_form_of_table_as_the_single_call_does(function):
+    found = bs.map_tables(function, FORMS * 2, threads=1)
+    assert_same(
+        [str(one) if isinstance(one, Exception) else one for one in found],
+        [outcome(function, table) for table in FORMS] * 2,
+    )
+
+
+@pytest.mark.parametrize("function", [UNPROVED, partial(UNPROVED, alpha=0), partial(bs.solve, beta=0.05)])
+def test_results_of_a_batch_are_whole_and_their_own(function, round_trip):
+    stack = np.stack(TABLES * 2).astype(float)
+    first, second, third, *_ = bs.map_tables(function, stack, threads=1)
+    stack[:] = 1
+    assert_same(pickle.loads(pickle.dumps(first)), function(TABLES[0]))
+    round_trip(second)
+    assert_same(third, function(TABLES[2]))
+    with pytest.raises(ValueError, match="read-only"):
+        (third.encoder if hasattr(third, "encoder") else third.witness)[0] = 0
+
+
+def test_a_batch_reports_progress_and_can_be_stopped():
+    shares = []
+
+    def stop_half_way(done):
+        shares.append(done)
+        if done >= 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        bs.map_tables(bs.beta_star, TABLES * 20, threads=2, progress=stop_half_way)
+    assert 0 < shares[0] < 0.5 <= shares[-1] < 1
 
 
 def test_a_batch_warns_of_a_spent_budget():

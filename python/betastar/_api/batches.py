@@ -18,8 +18,8 @@ from .solve import one_goal, solve
 from .threshold import beta_star
 
 type Function = Callable[[Any], Any]
-# Gives each joint's result, or None where only the single call can tell what went wrong.
-type Batch = Callable[[list[Joint]], list[Any]]
+# Gives each table's result, or None where only the single call can tell what went wrong.
+type Batch = Callable[[list[Any]], list[Any]]
 
 _MOST_CELLS = 1000  # beside a larger table's search, the cost of a call is under a tenth
 
@@ -31,7 +31,7 @@ def without_default_proof(function: Function) -> Function:
 
 
 def batch_of(function: Function) -> Batch | None:
-    """What `function` does, for a list of joints; or None unless it is `beta_star` or `solve` with plain options."""
+    """What `function` does, for a list of tables; or None unless it is `beta_star` or `solve` with plain options."""
     call, given = _unwrapped(function)
     if call is not beta_star and call is not solve:
         return None
@@ -46,7 +46,7 @@ def batch_of(function: Function) -> Batch | None:
 
 
 def is_small(table: Any) -> bool:
-    """Whether this is a small table whose `Joint` is quick to make, and comes with no remark."""
+    """Whether this is a small table in a form that the core can read, and that comes with no remark."""
     if type(table) is list:
         return bool(table) and type(table[0]) is list and len(table) * len(table[0]) <= _MOST_CELLS
     if type(table) is Joint:
@@ -59,20 +59,21 @@ def _unwrapped(function: Function) -> tuple[Function, dict[str, Any]]:
 
 
 def _thresholds(
-    joints: list[Joint], *, method: str, alpha: float, certify: bool, tol: float, max_iter: int, seed: int | None
+    tables: list[Any], *, method: str, alpha: float, certify: bool, tol: float, max_iter: int, seed: int | None
 ) -> list[TableThreshold | None]:
     effort = solvers.Effort.FULL if certify else solvers.Effort.GENERAL
     each = solvers.threshold_of_each(
-        joints, alpha=alpha, method=method, effort=effort, tol=tol, max_iter=max_iter, seed=seed_number(seed)
+        tables, alpha=alpha, method=method, effort=effort, tol=tol, max_iter=max_iter, seed=seed_number(seed)
     )
-    return [TableThreshold(**found) if found["converged"] else None for found in each]
+    return [TableThreshold._of(found) if found and found["converged"] else None for found in each]
 
 
 def _solutions(
-    joints: list[Joint], *, beta: float | None, rate: float | None, relevance: float | None, tishby_beta: float | None,
+    tables: list[Any], *, beta: float | None, rate: float | None, relevance: float | None, tishby_beta: float | None,
     alpha: float, clusters: int | None, tol: float, max_iter: int, seed: int | None,
 ) -> list[TableSolution | None]:  # fmt: skip
     goal, amount = one_goal(beta=beta, rate=rate, relevance=relevance, tishby_beta=tishby_beta)
     search = Search.of(clusters=clusters, tol=tol, max_iter=max_iter, seed=seed)
-    found = (TableSolution(**point) for point in solvers.solve_each(joints, goal, amount, alpha=alpha, search=search))
-    return [one if one.converged and (relevance is None or one.relevance >= relevance) else None for one in found]
+    each = solvers.solve_each(tables, goal, amount, alpha=alpha, search=search)
+    found = [None if draft is None else TableSolution._of(draft) for draft in each]
+    return [one if one and one.converged and one.relevance >= (relevance or 0) else None for one in found]

@@ -11,7 +11,6 @@ from .._base.checks import warn
 from .._base.options import checked_options
 from .._base.parallel import run_tasks
 from .._base.runtime import Progress, thread_count
-from .._data.joint import as_joint
 from .batches import Batch, batch_of, is_small, without_default_proof
 
 _LARGEST_BATCH = 256  # tables
@@ -104,10 +103,11 @@ def _together(function: Callable[[Any], Any], batch: Batch, tables: list[Any]) -
     outcomes: list[Any] = [None] * len(tables)
     if len(tables) > 1:
         with contextlib.suppress(Exception):
-            outcomes = batch(list(map(as_joint, tables)))
+            outcomes = batch(tables)
     for place, table in enumerate(tables):
-        try:
-            outcomes[place] = outcomes[place] or function(table)
-        except Exception as error:
-            outcomes[place] = error
+        if outcomes[place] is None:
+            try:
+                outcomes[place] = function(table)
+            except Exception as error:
+                outcomes[place] = error
     return outcomes

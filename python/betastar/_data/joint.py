@@ -409,6 +409,14 @@ class Joint(Savable):
         joint._sample_weight = counts.sample_weight
         return joint
 
+    @classmethod
+    def _of_held(cls, held: core.HeldTable) -> Joint:
+        """The joint of bare cells that a batch built."""
+        joint = cls.__new__(cls)
+        joint._table, joint._columns, joint._total, shape = held.unpack()
+        joint._x_labels, joint._y_labels, joint._sample_weight = range(shape[0]), range(shape[1]), None
+        return joint
+
     def _build(self, matrix: Matrix, x_labels: Labels, y_labels: Labels, row_weights: Floats | None = None) -> None:
         rows, columns = matrix.shape
         self._x_labels, self._y_labels, self._sample_weight = x_labels, y_labels, None
@@ -435,13 +443,6 @@ class Joint(Savable):
         result = np.zeros((*values.shape[:-1], self.shape[1]))
         result[..., self._columns] = values
         return result
-
-    def _to_caller_rows(self, distribution: Floats) -> Floats:
-        """Shares a distribution over the core's merged rows among the caller's rows."""
-        table = self._table
-        if len(table.p_x) == self.shape[0]:
-            return distribution
-        return distribution[table.row_class] * (table.row_mass / table.p_x[table.row_class])
 
 
 RECORDS["joint"] = joint_record(Joint)

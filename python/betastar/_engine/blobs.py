@@ -25,7 +25,7 @@ def count_blobs(joint: Joint, seed: int, run: RunSettings) -> tuple[int, float]:
     points = solvers.frontier(sample, _BETAS.copy(), alpha=0.0, search=search, run=run)[1]
     corners = [(0.0, 0.0, 1)]
     for point in points:
-        sizes = np.bincount(point["encoding"].most_probable(sample)[0])
+        sizes = np.bincount(solvers.encoding_of(point, sample).most_probable(sample)[0])
         corners.append((point["entropy"], point["relevance"], int((sizes > _OUTLIERS * len(rows)).sum())))
     entropy, relevance, blobs = np.array(corners).T
     betas = np.geomspace(1 + _SLOPE_FLOOR, _BETAS[-1] + _SLOPE_FLOOR, 400)[1:] - _SLOPE_FLOOR

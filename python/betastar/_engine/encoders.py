@@ -47,14 +47,14 @@ def aligned_encoder(encoder: Any, source: Joint, name: str = "the encoder") -> M
     return _normalised(as_matrix(matrix, name), source, name)
 
 
-def aligned_encoders(encoders: Named, source: Joint) -> list[Matrix]:
-    """The same for many. Small arrays of one shape are checked together, and one by one only to name a fault."""
+def aligned_encoders(encoders: Named, source: Joint) -> Floats | list[Matrix]:
+    """The same for many. Small arrays of one shape are checked as one stack, and one by one only to name a fault."""
     stack = _stacked([encoder for _, encoder in encoders], source.shape[0])
     if stack is not None:
         with np.errstate(all="ignore"):
             sums = stack.sum(axis=2, keepdims=True)
         if stack.min() >= 0 and ((sums > 0) | (source.p_x[:, None] == 0)).all() and sums.max() < np.inf:
-            return list(stack / np.where(sums > 0, sums, 1))
+            return np.asarray(stack / np.where(sums > 0, sums, 1))
     return [aligned_encoder(encoder, source, name) for name, encoder in encoders]
 
 
@@ -107,6 +107,13 @@ def measure(encoder: Matrix, source: Joint) -> Measured:
     require_memory(8 * 3 * words * len(source._columns), f"an encoder with {words:,} words")
     found = core.measure_encoder(source._table, encoder, default_run())
     return Measured(found["rate"] / LN2, found["relevance"] / LN2, found["entropy"] / LN2)
+
+
+def measure_all(encoders: Floats | list[Matrix], source: Joint) -> Floats:
+    """A row with the rate, relevance and entropy of each."""
+    if isinstance(encoders, np.ndarray) and encoders.shape[2] * source.shape[1] <= LARGEST_DENSE:
+        return core.measure_encoders(source._table, encoders, default_run()) / LN2
+    return np.reshape([measure(encoder, source) for encoder in encoders], (-1, 3))
 
 
 def _relevance(encoder: Any, source: Joint) -> float:

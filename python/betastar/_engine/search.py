@@ -45,11 +45,14 @@ class Search:
 
     def native(self, joint: Joint, alpha: float, starts: int | None = None, trace: Trace = None) -> core.Options:
         """The core's options. A search that cannot fit in memory is refused."""
-        options = core.Options(alpha=alpha, starts=starts or 0, trace=native_trace(trace), **vars(self))
+        options = self.unchecked(alpha, starts, trace)
         hint = "" if self.clusters else " (the default; clusters= sets fewer)"
         purpose = f"a search with {core.dense_clusters(joint._table, options):,} clusters{hint}"
         require_memory(core.search_bytes(joint._table, options), purpose)
         return options
+
+    def unchecked(self, alpha: float, starts: int | None = None, trace: Trace = None) -> core.Options:
+        return core.Options(alpha=alpha, starts=starts or 0, trace=native_trace(trace), **vars(self))
 
 
 def dense_capacity(joint: Joint) -> int:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 import numpy as np
 lazy from scipy.sparse import csr_array
@@ -14,7 +14,6 @@ from .._base.limits import memory_room
 from .._base.native import core
 from .._base.runtime import RunSettings, default_run
 from .._data.joint import Joint
-from .encoders import Measured
 from .encodings import Encoding, Explicit, Partition, Softmax, Sparse, from_native, one_hot
 from .search import Search, dense_capacity
 from .trace import Trace
@@ -31,6 +30,11 @@ _LEAST_POINTS = 20_000  # that an adaptive grid may try, however low max_iter is
 
 # The encoding of a solution for the same table, or any q(z|x) over its rows.
 type Start = Encoding | Matrix
+
+
+# The fields of a result without those that take time to make. In their place is what `source_of`, `encoding_of` or
+# `rows_of` makes them from.
+type Draft = dict[str, Any]
 
 
 class Effort(IntEnum):
@@ -152,7 +156,7 @@ def frontier(
     run: RunSettings,
     resolution: float | None = None,
     trace: Trace = None,
-) -> tuple[Critical, list[Point]]:
+) -> tuple[Critical, list[Draft]]:
     """One point for each β, or if there are none an adaptive grid to `resolution`."""
     options = search.native(joint, alpha, trace=trace)
     # A point is a state, or a label for each row in the core and again in Python.
@@ -162,7 +166,7 @@ def frontier(
     most = int(min(max(search.max_iter, _LEAST_POINTS), math.inf if len(betas) else memory_room()[0] / point_bytes))
     nats = (resolution or 0) * LN2
     found, points = core.frontier(joint._table, options, run, betas=betas, resolution=nats, most_points=most)
-    return _critical(found, joint, alpha), [_point(point, joint, alpha) for point in points]
+    return _critical(found, joint, alpha), [_draft(point, joint, alpha) for point in points]
 
 
 def transitions(
@@ -175,46 +179,73 @@ def transitions(
 
 
 def fit(
-    points: Sequence[TableSolution], places: Sequence[Measured], *, critical: float, search: Search, run: RunSettings
-) -> list[tuple[Point, dict[str, float]]]:
-    """For each encoder's place, the optimum at its fitted β and its distances from the frontier with these points."""
+    points: Sequence[TableSolution], places: Floats, *, critical: float, search: Search, run: RunSettings
+) -> tuple[list[Draft], Floats]:
+    """For each row of rate, relevance and entropy: the optimum at its fitted β on the frontier with these points, and
+    a row with its efficiency loss, rate gap and relevance gap."""
     joint, alpha = points[0].source, points[0].alpha
-    known = [_native_point(point) for point in points]
-    encoders: list[core.Information] = [
-        {"rate": rate * LN2, "relevance": relevance * LN2, "entropy": entropy * LN2}
-        for rate, relevance, entropy in places
-    ]
-    fits = core.fit(joint._table, search.native(joint, alpha), run, points=known, critical=critical, encoders=encoders)
-    return [
-        (
-            _point(found["optimum"], joint, alpha),
-            {
-                "efficiency_loss": found["loss"] / LN2,
-                "rate_gap": found["cost_gap"] / LN2,
-                "relevance_gap": found["relevance_gap"] / LN2,
-            },
-        )
-        for found in fits
-    ]
+    known, options = [_native_point(point) for point in points], search.native(joint, alpha)
+    optima, gaps = core.fit(joint._table, options, run, points=known, critical=critical, encoders=places * LN2)
+    return [_draft(found, joint, alpha) for found in optima], gaps / LN2
 
 
 def threshold_of_each(
-    joints: Sequence[Joint], *, alpha: float, method: str, effort: Effort, tol: float, max_iter: int, seed: int
-) -> list[Critical]:
-    """The same as `threshold`, for tables too small to need a check of memory."""
-    tables, options = [joint._table for joint in joints], Search.of(seed=seed).native(joints[0], alpha)
+    tables: list[Any], *, alpha: float, method: str, effort: Effort, tol: float, max_iter: int, seed: int
+) -> list[Draft | None]:
+    """The same as `threshold`, for tables too small to need a check of memory. One that the core refuses gives None."""
+    joints, native = _joints_among(tables)
+    options = Search.of(seed=seed).unchecked(alpha)
     each = core.thresholds(
-        tables, options, default_run(), method=method, tolerance=tol, max_iter=max_iter, effort=effort
+        native, options, default_run(), method=method, tolerance=tol, max_iter=max_iter, effort=effort
     )
-    boxes = effort != Effort.GENERAL and alpha == 1
-    return [_critical(found, joint, alpha, method, boxes) for found, joint in zip(each, joints, strict=True)]
+    within = _PROVED_BY_BOXES_WITHIN if effort != Effort.GENERAL and alpha == 1 else _PROVED_WITHIN
+    drafts = [found and _critical_draft(found, alpha, method, within) for found in each]
+    for place, joint in joints.items():
+        drafts[place] |= {"x_labels": joint.x_labels} if alpha == 1 else {"source": joint}
+    return drafts
 
 
-def solve_each(joints: Sequence[Joint], goal: str, amount: float, *, alpha: float, search: Search) -> list[Point]:
+def solve_each(tables: list[Any], goal: str, amount: float, *, alpha: float, search: Search) -> list[Draft | None]:
     """The same as `solve` or `solve_for`, for such tables."""
-    tables, options = [joint._table for joint in joints], search.native(joints[0], alpha)
-    each = core.solve_each(tables, options, default_run(), goal=goal, amount=amount * (1 if goal == "beta" else LN2))
-    return [_point(found, joint, alpha) for found, joint in zip(each, joints, strict=True)]
+    joints, native = _joints_among(tables)
+    nats = amount * (1 if goal == "beta" else LN2)
+    each = core.solve_each(native, search.unchecked(alpha), default_run(), goal=goal, amount=nats)
+    return [found and _draft(found, joints.get(place), alpha) for place, found in enumerate(each)]
+
+
+def source_of(draft: Draft) -> Joint:
+    source: Joint = draft["source"] if "source" in draft else Joint._of_held(draft["_table"])
+    return source
+
+
+def encoding_of(draft: Draft, source: Joint) -> Encoding:
+    return from_native(draft["_encoder"].unpack(), source)
+
+
+def stacked_width(draft: Draft) -> int:
+    """The clusters of its encoder, or 0 if that is of a kind that `stacked_encoders` does not take."""
+    held: core.HeldEncoder = draft["_encoder"]
+    return held.stacked_width()
+
+
+def stacked_encoders(drafts: list[Draft], source: Joint) -> Floats:
+    """Each q(z|x), padded with unused clusters. It may give an empty row any cluster."""
+    stack = core.encode_each(source._table, [draft["_encoder"] for draft in drafts], default_run())
+    return stack.reshape(len(drafts), source.shape[0], -1)
+
+
+def rows_of(draft: Draft) -> dict[str, Any]:
+    """The fields of a batch's threshold that have an entry for each row."""
+    if draft["alpha"] < 1:
+        return _row_fields(draft["_witness"], source_of(draft), draft["alpha"])
+    witness, p_x = np.frombuffer(draft["_witness"]).reshape(2, -1)
+    return {"witness": witness, "p_x": p_x, "x_labels": range(len(p_x))}
+
+
+def _joints_among(tables: list[Any]) -> tuple[dict[int, Joint], list[Any]]:
+    """The joints by their places, and the tables with the core's in those places."""
+    joints = {place: table for place, table in enumerate(tables) if type(table) is Joint}
+    return joints, [table._table if type(table) is Joint else table for table in tables] if joints else tables
 
 
 def blahut_arimoto(
@@ -225,7 +256,16 @@ def blahut_arimoto(
         matrix = given.toarray() if is_sparse(given) else np.array(given)
         matrix[joint.p_x == 0] = joint.p_x @ matrix
         measured = core.measure_encoder(joint._table, matrix, run)
-        unchecked: Any = dict(measured, beta=beta, gap=math.inf, certified=False, status="max_iter", iterations=0)
+        unchecked: Any = dict(
+            measured,
+            encoder=None,
+            beta=beta,
+            gap=math.inf,
+            tolerance=0,
+            certified=False,
+            status="max_iter",
+            iterations=0,
+        )
         return _point(unchecked, joint, alpha, Explicit(matrix))
     tradeoff = max(beta, _SMALLEST_PLAIN_BETA), max(alpha, _SMALLEST_PLAIN_BETA)
     found = core.blahut_arimoto(joint._table, _state(start, joint, run), *tradeoff, iterations, run)
@@ -283,44 +323,51 @@ def _native_point(point: TableSolution) -> core.Point:
 
 
 def _point(found: core.Point, joint: Joint, alpha: float, encoding: Encoding | None = None) -> Point:
-    return Point(
-        source=joint,
-        encoding=encoding or from_native(found["encoder"], joint),
-        beta=found["beta"],
-        alpha=alpha,
-        rate=found["rate"] / LN2,
-        relevance=found["relevance"] / LN2,
-        entropy=found["entropy"] / LN2,
-        gap=found["gap"] / LN2,
-        certified=found["certified"],
-        status=found["status"],
-        iterations=found["iterations"],
-        tol=found.get("tolerance", 0) / LN2 or math.nan,
-    )
+    draft = _draft(found, joint, alpha)
+    draft["encoding"] = encoding or encoding_of(draft, joint)
+    del draft["_encoder"]
+    return cast("Point", draft)
+
+
+def _draft(found: Any, joint: Joint | None, alpha: float) -> Draft:
+    """Changes the core's point in place, which is quicker than to copy it."""
+    draft: Draft = found
+    draft["rate"] /= LN2
+    draft["relevance"] /= LN2
+    draft["entropy"] /= LN2
+    draft["gap"] /= LN2
+    draft["tol"] = draft.pop("tolerance") / LN2 or math.nan
+    draft["_encoder"] = draft.pop("encoder")
+    draft["alpha"] = alpha
+    if joint is not None:
+        draft["source"] = joint
+    return draft
 
 
 def _critical(found: core.Threshold, joint: Joint, alpha: float, method: str = "auto", boxes: bool = False) -> Critical:
-    witness = found["witness"]
-    return Critical(
-        value=found["value"],
-        upper=found["upper"],
-        certified=found["upper"] - found["value"] <= (_PROVED_BY_BOXES_WITHIN if boxes else _PROVED_WITHIN),
-        max_correlation_sq=found["correlation_sq"],
-        witness=joint._to_caller_rows(witness) if alpha == 1 else _witness_encoder(witness, joint, alpha),
-        converged=found["converged"],
-        starts=found["starts"],
-        local_starts=found["local_starts"],
-        peaks=found["peaks"],
-        hits=found["hits"],
-        method=method,
-        x_labels=joint.x_labels,
-        p_x=joint.p_x.copy(),
-        alpha=alpha,
-    )
+    draft = _critical_draft(found, alpha, method, _PROVED_BY_BOXES_WITHIN if boxes else _PROVED_WITHIN)
+    draft |= _row_fields(draft.pop("_witness"), joint, alpha)
+    return cast("Critical", draft)
+
+
+def _critical_draft(found: Any, alpha: float, method: str, within: float) -> Any:
+    """Likewise in place."""
+    del found["tests"]
+    found["certified"] = found["upper"] - found["value"] <= within
+    found["max_correlation_sq"] = found.pop("correlation_sq")
+    found["_witness"] = found.pop("witness")
+    found["method"] = method
+    found["alpha"] = alpha
+    return found
+
+
+def _row_fields(witness: Any, joint: Joint, alpha: float) -> dict[str, Any]:
+    witness = core.to_caller_rows(joint._table, witness) if alpha == 1 else _witness_encoder(witness, joint, alpha)
+    return {"witness": witness, "p_x": joint.p_x.copy(), "x_labels": joint.x_labels}
 
 
 def _witness_encoder(found: core.Point, joint: Joint, alpha: float) -> Any:
-    encoding = from_native(found["encoder"], joint)
+    encoding = from_native(found["encoder"].unpack(), joint)
     if alpha == 0:
         return encoding.most_probable(joint)[0].astype(np.int64)
     if encoding.hard and joint.shape[0] * encoding.clusters > _LARGEST_DENSE_WITNESS:

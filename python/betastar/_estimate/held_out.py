@@ -163,7 +163,7 @@ def _score_fold(
     points = solvers.frontier(joint, betas.copy(), alpha=1.0, search=search, run=default_run())[1]
     outcome = []
     for point in sorted(points, key=lambda point: -point["beta"]):
-        found = TableSolution(**point)
+        found = TableSolution._of(point)
         outcome.append(
             [
                 (

@@ -12,7 +12,7 @@ from .._base.checks import require_memory
 from .._base.runtime import RunSettings
 from .._data.joint import Joint
 from .._engine import solvers
-from .._engine.encoders import SMALL_ENCODER, Named, aligned_encoders, by_mass, information, measure
+from .._engine.encoders import SMALL_ENCODER, Named, aligned_encoders, by_mass, information, measure_all
 from .._format.fields import Bits, NonNegative, require
 from .._format.records import saved_as
 from .base import Result
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _ROUNDING = 1e-13  # bits
 _STACKED_PAIRS = 256
+_FIGURES = "rate", "relevance", "entropy", "efficiency_loss", "rate_gap", "relevance_gap", "gnid"
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -79,40 +80,53 @@ class TableScore(Score):
 def scores(frontier: TableFrontier, encoders: Named, run: RunSettings) -> list[TableScore]:
     source, limit = frontier.source, frontier.search.clusters
     matrices = aligned_encoders(encoders, source)
-    places = [measure(matrix, source) for matrix in matrices]
-    fits = solvers.fit(frontier.points, places, critical=frontier.threshold.value, search=frontier.search, run=run)
-    optima = [TableSolution(**found) for found, _ in fits]
-    distances = _distances(matrices, optima, source)
-    found = []
-    for matrix, place, optimum, (_, gaps), distance in zip(matrices, places, optima, fits, distances, strict=True):
-        # Only an encoder with more words than the frontier may use can lie above it.
-        if min(gaps.values()) < 0 and not 0 < limit < len(_used_words(matrix)):
-            gaps = {name: max(gap, 0.0) for name, gap in gaps.items()}
-        figures = dict(place._asdict(), **gaps, beta=optimum.beta, gnid=distance)
-        found.append(TableScore(**figures, optimum=optimum, fitted_at="relevance"))
-    return found
+    places = measure_all(matrices, source)
+    drafts, gaps = solvers.fit(
+        frontier.points, places, critical=frontier.threshold.value, search=frontier.search, run=run
+    )
+    # Only an encoder with more words than the frontier may use can lie above it.
+    for i in np.flatnonzero((gaps < 0).any(axis=1)).tolist():
+        if not 0 < limit < len(_used_words(matrices[i])):
+            gaps[i] = np.maximum(gaps[i], 0.0)
+    figures = np.column_stack([places, gaps, _distances(matrices, drafts, source)]).tolist()
+    return [
+        TableScore._of(
+            dict(
+                zip(_FIGURES, row, strict=True),
+                beta=draft["beta"],
+                optimum=TableSolution._of(draft),
+                fitted_at="relevance",
+            )
+        )
+        for row, draft in zip(figures, drafts, strict=True)
+    ]
 
 
 def _used_words(matrix: Matrix) -> NDArray[np.intp]:
     return np.unique(matrix.columns[matrix.values > 0]) if isinstance(matrix, Csr) else np.flatnonzero(matrix.any(0))
 
 
-def _distances(matrices: list[Matrix], optima: list[TableSolution], source: Joint) -> list[float]:
-    """The gNID of each encoder from its optimum. Small pairs of one shape are taken together."""
+def _distances(matrices: Floats | list[Matrix], optima: list[solvers.Draft], source: Joint) -> Floats:
+    """The gNID of each encoder from its optimum. Small encoders of one shape are taken together."""
     distances = np.empty(len(matrices))
-    alike: dict[tuple[int, int], list[int]] = defaultdict(list)
+    alike: dict[int, list[int]] = defaultdict(list)
     for i, (matrix, optimum) in enumerate(zip(matrices, optima, strict=True)):
-        widths = matrix.shape[1], optimum.clusters
-        if isinstance(matrix, np.ndarray) and max(len(matrix), *widths) * max(widths) <= SMALL_ENCODER:
-            alike[widths].append(i)
+        (rows, words), clusters = matrix.shape, solvers.stacked_width(optimum)
+        if (
+            clusters
+            and isinstance(matrix, np.ndarray)
+            and max(rows, words, clusters) * max(words, clusters) <= SMALL_ENCODER
+        ):
+            alike[words].append(i)
         else:
-            distances[i] = gnid(as_scipy(matrix)[:, _used_words(matrix)], optimum.encoding.compact(source), source)
+            best = solvers.encoding_of(optimum, source).compact(source)
+            distances[i] = gnid(as_scipy(matrix)[:, _used_words(matrix)], best, source)
     for members in alike.values():
         for start in range(0, len(members), _STACKED_PAIRS):
             some = members[start : start + _STACKED_PAIRS]
-            best = [optima[i].encoding.encoder(source) for i in some]
-            distances[some] = gnid(np.array([matrices[i] for i in some]), np.array(best), source)
-    return distances.tolist()
+            best = solvers.stacked_encoders([optima[i] for i in some], source)
+            distances[some] = gnid(np.array([matrices[i] for i in some]), best, source)
+    return distances
 
 
 def gnid(first: Any, second: Any, source: Joint) -> Floats:

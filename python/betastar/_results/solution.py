@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +18,12 @@ from .._data.targets import side_by_side
 from .._engine.assignment import assign
 from .._engine.encoders import cost_of, rate_in_small_clusters, with_empty_rows
 from .._engine.encodings import LARGEST_DENSE, Encoding, Sparse, has_sparse_joints
-from .._engine.solvers import Point
+from .._engine.solvers import encoding_of, source_of
 from .._engine.values import clusters_of_values, cuts_of, decoded_values
 from .._format.fields import Alpha, Bits, NonNegative, require
 from .._format.records import saved_as
 from .._plots.heat_map import plot_encoder
-from .base import Result
+from .base import Result, deferred
 
 _CONVERGED = ("optimal", "cluster_limit")
 _MANY_CLUSTERS = 100
@@ -73,6 +73,8 @@ class Solution(Result):
 
 
 @saved_as("solution")
+@deferred("source", make=lambda solution: {"source": source_of(vars(solution))})
+@deferred("encoding", make=lambda solution: {"encoding": encoding_of(vars(solution), solution.source)})
 @dataclass(frozen=True, eq=False, repr=False)
 class TableSolution(Solution):
     """An encoder q(z|x) for a table. Its arrays are computed when first read."""
@@ -83,13 +85,6 @@ class TableSolution(Solution):
     entropy: Bits
     encoding: Encoding
     tol: float  # what the search aimed at, in bits; NaN if there was none
-
-    @classmethod
-    def _of(cls, point: Point) -> Self:
-        """From the engine's fields, none of which is an array, in a fraction of the constructor's time."""
-        solution = object.__new__(cls)
-        vars(solution).update(point)
-        return solution
 
     @property
     def objective(self) -> float:

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.arrays import Floats, Labels
+from .._engine.solvers import rows_of
 from .._format.fields import LABELS, Alpha, NonNegative, Share, Vector, array, or_sparse, require
 from .._format.records import saved_as
-from .base import Result
+from .base import Result, deferred
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +48,7 @@ class Threshold(Result):
 
 
 @saved_as("threshold")
+@deferred("witness", "p_x", "x_labels", make=lambda threshold: rows_of(vars(threshold)))
 @dataclass(frozen=True, eq=False, repr=False)
 class TableThreshold(Threshold):
     """β* of a table.
