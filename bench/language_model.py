@@ -34,7 +34,7 @@ def next_token_table() -> np.ndarray:
 
     text = " ".join(" ".join(topics.values()).split())[5000:40_000]
     tokens = AutoTokenizer.from_pretrained(MODEL)(text, return_tensors="pt").input_ids[0][:ROWS]
-    model = AutoModelForCausalLM.from_pretrained(MODEL).eval()
+    model = AutoModelForCausalLM.from_pretrained(MODEL, use_kernels=False).eval()
     with torch.no_grad():
         return torch.cat([model(part[None]).logits[0].softmax(-1) for part in tokens.reshape(-1, CONTEXT)]).numpy()
 

@@ -37,8 +37,9 @@ def test_a_frontier_reports_every_beta_on_the_calling_thread():
 
 def test_a_target_reports_the_betas_that_it_tries():
     rounds = []
-    bs.solve(TABLE[:40], rate=1, trace=rounds.append)
+    best = bs.solve(TABLE, rate=1, trace=rounds.append)
     assert len({each.beta for each in rounds}) > 2
+    assert rounds[-1].beta == best.beta
 
 
 @pytest.mark.parametrize("betas", [None, np.linspace(0.1, 0.3, 30)])

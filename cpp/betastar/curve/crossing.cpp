@@ -14,8 +14,9 @@ constexpr double kRoughTolerance = 1e-4;
 constexpr double kFollowedShare = 0.1;
 constexpr int kMostFollowed = 3;
 constexpr int kMostFollowSteps = 6;
-// A nudge may lose this share of the tolerance. More would save steps, at that cost to the answer.
-constexpr double kNudgeLoss = 0.1;
+// A nudge ends within this share of its target. It takes so many secant steps before it turns to a bracket.
+constexpr double kNudgePrecision = 2e-13;
+constexpr int kMostSecantSteps = 6;
 // Where the far end has more clusters than a dense state holds, beta falls to no less than this share at a time. On a
 // 200,000 x 30 table, one needless solve among thousands of clusters took 9 s, for an answer with 13.
 constexpr double kCautiousStep = 0.5;
@@ -67,9 +68,7 @@ class CrossingSearch {
   }
 
   std::optional<Point> hit(Solver& solver, const Point& point, double tolerance) const {
-    std::optional<Point> nudged = nudge(solver, point, target_, std::min(4 * std::sqrt(tolerance) + 1e-3, 0.3));
-    const bool good = nudged && point.objective(point.beta) - nudged->objective(point.beta) <= kNudgeLoss * tolerance;
-    return good ? nudged : std::nullopt;
+    return nudge(solver, point, target_, std::min(4 * std::sqrt(tolerance) + 1e-3, 0.3), kNudgeLoss * tolerance);
   }
 
   // The secant method over local optima, which are far cheaper than global ones.
@@ -144,25 +143,48 @@ Crossing find_crossing(Solver& solver, Hull& hull, const Target& target, bool ro
   return search.run(solver, kMostFollowed);
 }
 
-std::optional<Point> nudge(Solver& solver, const Point& point, const Target& target, double reach) {
+std::optional<Point> nudge(Solver& solver, const Point& point, const Target& target, double reach, double most_loss) {
   if (point.clusters() == 1 || !point.encoder->sharpened(1)) return std::nullopt;
-  const double now = target.shortfall(point);
-  if (now == 0) return point;
-  // The last encoder tried on either side of the target.
+  // The steps aim at the middle of what is near enough on the allowed side.
+  const double margin = kNudgePrecision / 2 * target.amount;
+  const double aim = target.is_floor() ? -margin : margin;
+  const double first = target.shortfall(point);
+  if (std::abs(first - aim) <= margin) return point;
+
+  // The nearest encoders that were tried on either side of the target.
   Point short_of = point;
   Point past = point;
+  Bracket bracket = first > 0 ? Bracket{0, first, kInfinity, 0} : Bracket{-kInfinity, 0, 0, first};
   const auto miss = [&](double by) {
     Point tried = solver.measure(point.encoder->sharpened(std::exp(by)));
     const double shortfall = target.shortfall(tried);
     (shortfall > 0 ? short_of : past) = std::move(tried);
-    return shortfall;
+    (shortfall > 0 ? bracket.low : bracket.high) = by;
+    return (shortfall > 0 ? bracket.at_low : bracket.at_high) = shortfall;
   };
-  Bracket bracket = now > 0 ? Bracket{0, now, reach, miss(reach)} : Bracket{-reach, miss(-reach), 0, now};
-  if (!(bracket.at_low > 0 && bracket.at_high <= 0)) return std::nullopt;
+  const auto cheap = [&](const Point& nudged) {
+    return point.objective(point.beta) - nudged.objective(point.beta) <= most_loss;
+  };
+  const auto answer = [&](const Point& nudged) { return cheap(nudged) ? std::optional(nudged) : std::nullopt; };
+
+  double by = 0, now = first, slope = -target.amount / 2;
+  for (int step = 0; step < kMostSecantSteps; ++step) {
+    const double next = std::clamp(by - (now - aim) / slope, -reach, reach);
+    if (!(next > bracket.low && next < bracket.high)) break;
+    const double then = miss(next);
+    if (std::abs(then - aim) <= margin) return answer(then > 0 ? short_of : past);
+    if (!cheap(first > 0 ? short_of : past)) return std::nullopt;
+    slope = (then - now) / (next - by);
+    by = next;
+    now = then;
+  }
+  const auto open = [&] { return std::isinf(bracket.high - bracket.low); };
+  if (open() && std::abs(by) < reach) miss(first > 0 ? reach : -reach);
+  if (open()) return std::nullopt;
   bracket = brent(miss, bracket, 1e-12);
   // At a tiny beta, rounding makes the rate jump.
   if (bracket.at_low - bracket.at_high > 1e-8 && bracket.at_high < 0) return std::nullopt;
-  return target.is_floor() || bracket.at_high == 0 ? past : short_of;
+  return answer(target.is_floor() || bracket.at_high == 0 ? past : short_of);
 }
 
 }  // namespace betastar

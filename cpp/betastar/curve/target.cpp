@@ -1,12 +1,12 @@
 #include "betastar/curve/target.hpp"
 
-#include "betastar/solver/pruned.hpp"
-
 namespace betastar {
 namespace {
 
 // For rate to be minimised first, and relevance only to break ties.
 constexpr double kHugeBeta = 1e6;
+// The log of the factor by which a nudge may sharpen or soften an optimum.
+constexpr double kReach = 3;
 // A narrower jump between soft encoders, in rate, is not searched.
 constexpr double kNarrowJump = 1e-4;
 
@@ -31,7 +31,7 @@ Point on_chord(Solver& solver, const Crossing& crossing, const Target& target) {
   if (blendable) best = solver.measure(std::make_shared<BlendedEncoder>(low.encoder, high.encoder, share));
   double to_beat = merit(best) - solver.tolerance() / 10;
   for (const auto& nudged :
-       {nudge(solver, optimum, target, 3), nudge(solver, low, target, 3), nudge(solver, high, target, 25)}) {
+       {nudge(solver, optimum, target, kReach), nudge(solver, low, target, kReach), nudge(solver, high, target, 25)}) {
     if (nudged && merit(*nudged) >= to_beat) to_beat = merit(best = *nudged);
   }
   Point answer = judged(solver, best, optimum);
@@ -61,13 +61,14 @@ Point in_jump(Solver& solver, const Crossing& crossing, const Target& target) {
   return near;
 }
 
-}  // namespace
-
-Point solve_for(Solver& solver, Target target) {
-  // An encoder has the same rate on a stand-in, so only the answer needs measuring.
-  if (auto* pruned = dynamic_cast<PrunedSolver*>(&solver); pruned != nullptr && target.axis == Target::Axis::kRate)
-    return pruned->to_whole(solve_for(pruned->rough(), target));
+Point search_for(Solver& solver, Target target) {
   target.slack = solver.blends() ? 0 : kTargetSlack;
+  std::optional<Point> near = solver.solve_near(target);
+  if (near) {
+    const std::optional<Point> met = nudge(solver, *near, target, kReach, kNudgeLoss * near->tolerance);
+    if (met) return judged(solver, *met, *near);
+  }
+
   Point low = solver.solve(solver.trivial_above() * (1 + 1e-8));
   low.beta = solver.trivial_above();
   if (target.amount == 0 || !target.beyond(low)) return low;
@@ -76,10 +77,19 @@ Point solve_for(Solver& solver, Target target) {
   if (target.beyond(high) || target.shortfall(high) >= -1e-14 * target.amount) return high;
 
   Hull hull{std::move(low), std::move(high)};
+  if (near) add_to_hull(hull, *std::move(near));
   // With too few clusters the optima are many, and rough ones would lead the search astray.
   const Crossing crossing = find_crossing(solver, hull, target, solver.allows(solver.table().rows()));
   if (crossing.hit) return judged(solver, *crossing.hit, crossing.optimum);
   return (solver.blends() ? on_chord : in_jump)(solver, crossing, target);
+}
+
+}  // namespace
+
+Point solve_for(Solver& solver, Target target) {
+  if (target.is_floor()) return search_for(solver, target);
+  // An encoder has the same rate on a stand-in, so only the answer needs measuring.
+  return solver.on_stand_in([&](Solver& searched) { return search_for(searched, target); });
 }
 
 }  // namespace betastar

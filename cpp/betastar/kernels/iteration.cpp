@@ -129,6 +129,14 @@ double IterationOf<Real>::update(MatrixOf<Real>* next, const Extras& extras) {
   return tradeoff_.beta * tradeoff_.alpha * sweep_.sums()[0];
 }
 
+template <class Real>
+double IterationOf<Real>::rate_of_update(const MatrixOf<Real>& next) const {
+  const RowVector scores = sum_down<Real>(next.rows(), next.cols(), 6, context(), [&](Index y, Index k) {
+    return PackOf<Real>::load(&next(y, k)) * PackOf<Real>::load(&scores_(y, k));
+  });
+  return scores.sum() - sweep_.sums()[0];
+}
+
 // H(Z|X) is the mean of log N(x) less that of the logits, whose rounding grows as 1 / beta.
 template <class Real>
 std::optional<Information> IterationOf<Real>::information_of_update(const Matrix& next) const

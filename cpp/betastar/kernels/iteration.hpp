@@ -56,6 +56,8 @@ class IterationOf {
   double update(MatrixOf<Real>* next, const Extras& extras);
   double update(MatrixOf<Real>* next) { return update(next, {}); }
   auto inspected() const { return sweep_.sums().tail(sweep_.sums().size() - kOwnSums); }
+  // Minus the slope of that update's Phi in beta, for alpha = 1: the mean of log(q(z|x) / weight).
+  double rate_of_update(const MatrixOf<Real>& next) const;
   // The figures of the encoder that the last update made `next` from, with no further pass over the table. There are
   // none where rounding would spoil them.
   std::optional<Information> information_of_update(const Matrix& next) const

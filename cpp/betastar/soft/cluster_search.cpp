@@ -51,7 +51,7 @@ ClusterSearch::Outcome ClusterSearch::run(Mixture start, double beta, double ste
   share_ = options_.alone ? 1 : std::clamp(step / policy::kStepForFullSearch, policy::kLeastShare, 1.0);
   Outcome outcome = grow(cut_to_limit(std::move(start), beta), beta);
   // A limit that is not the caller's hands over to the search for thousands of clusters.
-  if (options_.clusters > 1) capped_share() == 0 ? exchange(outcome, beta) : exchange_roughly(outcome, beta);
+  if (options_.clusters > 1) capped_share() == 0 ? exchange(outcome) : exchange_roughly(outcome);
   return outcome;
 }
 
@@ -98,7 +98,15 @@ double ClusterSearch::capped_share() const {
   return policy::kRoughShare * std::pow(std::min(update_cost(limit_) / policy::kCostlyUpdate, 1.0), 3);
 }
 
+Aim ClusterSearch::aim_near(double beta, Index clusters) const {
+  const double fall = clusters >= std::min(limit_, table().rows()) ? policy::kFullFall
+                      : growing_                                   ? policy::kGrowingFall
+                                                                   : policy::kSteeredFall;
+  return {aim_->target, std::max(fall * beta, aim_->lowest), std::min(policy::kSteeredRise * beta, aim_->highest)};
+}
+
 Refined ClusterSearch::local_optimum(Mixture mixture, double beta, RefineLimits limits) {
+  if (aim_ && mixture.size() > 1 && !spent()) limits.aim = aim_near(beta, mixture.size());
   limits.negligible = std::max(policy::kNegligibleLoss * tolerance_, 2e-15);
   limits.most_dropped = std::min(policy::kMostDropped, kDroppedCells / table().cols());
   limits.merge_reach = policy::kMergeReach;
@@ -135,9 +143,9 @@ Prices ClusterSearch::price(const Refined& solution, double beta, Breadth breadt
 
 // Tries a cheap search first, and a full one only if that finds nothing. `searched_at` is the objective at the last
 // full search: while N(x) has barely moved since, it is enough to follow up that search's near misses.
-Prices ClusterSearch::search_columns(const Refined& solution, double beta, double& searched_at) {
+Prices ClusterSearch::search_columns(const Refined& solution, double beta, Reached& searched_at) {
   const Index clusters = solution.mixture.size();
-  const bool stale = widening_ > 1 || solution.bound - searched_at > policy::kStaleGain * tolerance_;
+  const bool stale = widening_ > 1 || solution.gain_over(searched_at) > policy::kStaleGain * tolerance_;
   Prices prices;
   if (spent() || (clusters >= limit_ && capped_share() > 0)) {
     prices = price(solution, beta, Breadth::kGlance);
@@ -147,7 +155,7 @@ Prices ClusterSearch::search_columns(const Refined& solution, double beta, doubl
     prices = price(solution, beta, Breadth::kNearMisses);
   }
   if (!prices.improving_columns.empty() || spent() || !(stale || meticulous(clusters))) return prices;
-  searched_at = solution.bound;
+  searched_at = solution.reached();
   return price(solution, beta, Breadth::kFull);
 }
 
@@ -157,24 +165,39 @@ std::span<const Peak> ClusterSearch::admit(const Outcome& round, double beta) {
   report_round(options_, {beta, round.refined.bound, round.prices.gap, clusters, updates_});
   const std::span<const Peak> columns = round.prices.improving_columns;
   const Index room = limit_ - clusters;
+  growing_ = 2 * std::ssize(columns) >= clusters;
   // A costly search stays crowded for as long as it finds any column, since merges keep making a little room.
   crowded_ = !columns.empty() && (std::ssize(columns) >= room || (crowded_ && capped_share() > 0));
   return columns.first(std::min(std::ssize(columns), room));
 }
 
 // The first phase. While new clusters promise much, the solution is refined roughly and searched lightly.
-Mixture ClusterSearch::sketch(Mixture mixture, double beta, double promised) {
-  for (double before = -kInfinity; promised > policy::kSketchGain * tolerance_ && !spent();) {
+Mixture ClusterSearch::sketch(Mixture mixture, double& beta, double promised) {
+  for (Reached before; promised > policy::kSketchGain * tolerance_ && !spent();) {
     const RefineLimits rough{.gain = promised / 100, .gain_share = policy::kRoughShare};
     Outcome round{local_optimum(std::move(mixture), beta, rough), {}};
+    beta = round.refined.beta;
     const bool costly_and_full = round.refined.mixture.size() >= limit_ && capped_share() > 0;
     round.prices = price(round.refined, beta, costly_and_full ? Breadth::kGlance : Breadth::kLight);
     const std::span<const Peak> columns = admit(round, beta);
-    promised = round.refined.bound - before > policy::kFruitlessGain * tolerance_ ? promised_gain(columns) : 0;
-    before = round.refined.bound;
+    promised = round.refined.gain_over(before) > policy::kFruitlessGain * tolerance_ ? promised_gain(columns) : 0;
+    before = round.refined.reached();
     mixture = with_columns(round.refined.mixture, columns, context());
   }
   return mixture;
+}
+
+// New clusters can die of the swing in beta that they cause. If these gain at a fixed beta, the aim is given up.
+std::optional<Mixture> ClusterSearch::gain_without_aim(const Outcome& round, const RefineLimits& limits) {
+  const std::span<const Peak> found = round.prices.improving_columns;
+  if (!aim_ || found.empty() || round.prices.gap <= tolerance_) return std::nullopt;
+  const std::optional<Aim> aim = std::exchange(aim_, std::nullopt);
+  const auto columns = found.first(std::min(std::ssize(found), limit_ - round.refined.mixture.size()));
+  Refined fixed =
+      local_optimum(with_columns(round.refined.mixture, columns, context(), true), round.refined.beta, limits);
+  if (fixed.bound > round.refined.bound + tolerance_ / 2) return std::move(fixed.mixture);
+  aim_ = aim;
+  return std::nullopt;
 }
 
 // Each round sketches if much is promised, refines to the tolerance, and searches for improving columns.
@@ -182,8 +205,8 @@ ClusterSearch::Outcome ClusterSearch::grow(Mixture mixture, double beta) {
   const double final_gain = policy::kFinalGain * tolerance_;
   double promised = mixture.size() == 1 ? kInfinity : 0;
   const Index patience = options_.alone ? policy::kFruitlessAlone : policy::kFruitlessOnCurve;
-  double best_bound = -kInfinity;
-  double searched_at = -kInfinity;
+  Reached best;
+  Reached searched_at;
   std::optional<Outcome> fallback;  // the best so far, once new clusters are being forced in
   crowded_ |= mixture.size() >= limit_;
   for (Index fruitless = 0, added = 0;;) {
@@ -194,8 +217,16 @@ ClusterSearch::Outcome ClusterSearch::grow(Mixture mixture, double beta) {
                               .excess = polishes(mixture.size()) ? tolerance_ / 3 : kInfinity,
                               .gain_share = crowded_ ? capped_share() : 0};
     Outcome round{local_optimum(std::move(mixture), beta, limits), {}};
-    const bool risen = round.refined.bound - best_bound > policy::kFruitlessGain * tolerance_;
-    best_bound = std::max(best_bound, round.refined.bound);
+    beta = round.refined.beta;
+    if (round.refined.pinned) {
+      if (++misses_ > policy::kMostMisses || beta <= aim_->lowest) aim_.reset();
+      mixture = std::move(round.refined.mixture);
+      promised = kInfinity;
+      continue;
+    }
+    const double gain = round.refined.gain_over(best);
+    const bool risen = gain > policy::kFruitlessGain * tolerance_;
+    if (gain > 0) best = round.refined.reached();
     if (added > 0 && !risen) ++fruitless;
 
     round.prices = search_columns(round.refined, beta, searched_at);
@@ -204,22 +235,25 @@ ClusterSearch::Outcome ClusterSearch::grow(Mixture mixture, double beta) {
     if (!round.capped && table().rows() > policy::kLargeAlphabet)
       round.prices.gap = std::min(round.prices.gap, weighted_gap(round));
     // Columns that have been tried and gained nothing no longer count.
-    if (!round.capped && fruitless > (careful ? patience : widening_ > 1 ? 1 : 0)) found.clear();
+    if (!round.capped && fruitless > (careful ? patience : widening_ > 1 ? 1 : 0)) {
+      if (std::optional<Mixture> better = gain_without_aim(round, limits)) return grow(*std::move(better), beta);
+      found.clear();
+    }
     const std::span<const Peak> columns = admit(round, beta);
 
     const bool rough = limits.gain_share > 0;
     if (context().out_of_time() || (spent() && !round.capped)) round.refined.converged = false;
     if (round.capped || spent()) return round;
     if (found.empty() && !rough)
-      return fallback && fallback->refined.bound > round.refined.bound + final_gain ? *std::move(fallback)
-                                                                                    : std::move(round);
+      return fallback && round.refined.gain_over(fallback->refined.reached()) < -final_gain ? *std::move(fallback)
+                                                                                            : std::move(round);
 
     added = std::ssize(columns);
     promised = risen ? promised_gain(columns) : 0;
     // Where the objective is all but flat, a new cluster gains only at a weight that it would take for ever to reach.
     mixture = with_columns(round.refined.mixture, columns, context(), fruitless > 0);
     found.clear();
-    if (fruitless > 0 && round.refined.bound >= best_bound) fallback = std::move(round);
+    if (fruitless > 0 && gain >= 0) fallback = std::move(round);
   }
 }
 
@@ -236,7 +270,8 @@ Mixture ClusterSearch::trade_for_splits(const Outcome& from, double beta, Index 
 }
 
 // With the clusters all used, tries others in their place.
-void ClusterSearch::exchange(Outcome& best, double beta) {
+void ClusterSearch::exchange(Outcome& best) {
+  const double& beta = best.refined.beta;
   const auto patience =
       static_cast<Index>(std::clamp(policy::kCheapUpdate / update_cost(limit_), 3.0, policy::kMostFailedExchanges));
   const auto propose = [&](Index attempt) {
@@ -251,14 +286,15 @@ void ClusterSearch::exchange(Outcome& best, double beta) {
   for (Index attempt = 0, failures = 0; may_exchange(best) && failures < patience && attempt < 4 * (patience + 1);
        ++attempt) {
     Refined tried = local_optimum(propose(attempt), beta, {.gain = tolerance_});
-    const bool better = tried.bound > best.refined.bound + tolerance_;
+    const bool better = !tried.pinned && tried.gain_over(best.refined.reached()) > tolerance_;
     failures = better ? 0 : failures + 1;
-    if (better) best = grow(std::move(tried.mixture), beta);
+    if (better) best = grow(std::move(tried.mixture), tried.beta);
   }
 }
 
 // The same where updates are costly: splits only, refined roughly, for as long as they gain much.
-void ClusterSearch::exchange_roughly(Outcome& best, double beta) {
+void ClusterSearch::exchange_roughly(Outcome& best) {
+  const double& beta = best.refined.beta;
   // An exchange that has just failed would fail again at a beta nearby.
   if (std::abs(std::log(beta / exchange_failed_at_)) < 0.4) return;
   const RefineLimits rough{.gain = tolerance_, .gain_share = capped_share()};
@@ -267,9 +303,13 @@ void ClusterSearch::exchange_roughly(Outcome& best, double beta) {
   bool from_below = false;
   for (Index attempt = 0; may_exchange(best) && attempt < policy::kMostRoughExchanges; ++attempt) {
     Mixture proposal = trade_for_splits(best, beta, ceil_div(limit_, 4));
-    if (from_below) proposal = local_optimum(std::move(proposal), policy::kColder * beta, rough).mixture;
+    if (from_below) {
+      const std::optional<Aim> aim = std::exchange(aim_, std::nullopt);
+      proposal = local_optimum(std::move(proposal), policy::kColder * beta, rough).mixture;
+      aim_ = aim;
+    }
     Refined tried = local_optimum(std::move(proposal), beta, rough);
-    const double gain = tried.bound - best.refined.bound;
+    const double gain = tried.pinned ? 0 : tried.gain_over(best.refined.reached());
     const bool worthwhile =
         gain > tolerance_ + std::min(100 * rough.gain_share, 5 * policy::kRoughShare) * best.refined.bound;
     if (gain > tolerance_ && tried.mixture.size() == limit_) {
@@ -277,7 +317,7 @@ void ClusterSearch::exchange_roughly(Outcome& best, double beta) {
       best.prices = price(best.refined, beta, Breadth::kGlance);
       if (best.prices.improving_columns.empty()) best = grow(std::move(best.refined.mixture), beta);
     } else if (gain > tolerance_) {
-      best = grow(std::move(tried.mixture), beta);
+      best = grow(std::move(tried.mixture), tried.beta);
     }
     exchange_failed_at_ = worthwhile ? kInfinity : beta;
     if (!worthwhile && (std::exchange(from_below, true) || !options_.alone)) return;

@@ -24,6 +24,9 @@ class ClusterSearch {
   // `step` is the distance in log beta from the optimum that it starts at. A column that helps at one beta mostly helps
   // at the next too, so the points of a frontier share out the fresh starts in proportion to it.
   Outcome run(Mixture start, double beta, double step = kInfinity);
+  // Makes the searches that follow move their beta to meet a target. One that cannot gives that up, and ends at an
+  // ordinary optimum.
+  void aim_at(std::optional<Aim> aim) { aim_ = aim, misses_ = 0; }
   // Whether a cluster of another optimum leads to a column that improves this one. The next search then starts there.
   bool gains_from(const Mixture& own, const Mixture& other, double beta);
   // Returns the local optimum, far within the tolerance and with no cluster merged away.
@@ -42,15 +45,17 @@ class ClusterSearch {
  private:
   enum class Breadth { kNearMisses, kGlance, kLight, kFull };
 
-  Mixture sketch(Mixture mixture, double beta, double promised);
-  Prices search_columns(const Refined& solution, double beta, double& searched_at);
-  void exchange(Outcome& best, double beta);
-  void exchange_roughly(Outcome& best, double beta);
+  Mixture sketch(Mixture mixture, double& beta, double promised);
+  Prices search_columns(const Refined& solution, double beta, Reached& searched_at);
+  std::optional<Mixture> gain_without_aim(const Outcome& round, const RefineLimits& limits);
+  void exchange(Outcome& best);
+  void exchange_roughly(Outcome& best);
 
   bool may_exchange(const Outcome& best) const;
   Mixture trade_for_splits(const Outcome& from, double beta, Index count);
   Mixture cut_to_limit(Mixture mixture, double beta);
   Refined local_optimum(Mixture mixture, double beta, RefineLimits limits);
+  Aim aim_near(double beta, Index clusters) const;
   Prices price(const Refined& solution, double beta, Breadth breadth);
   std::span<const Peak> admit(const Outcome& round, double beta);
 
@@ -73,6 +78,9 @@ class ClusterSearch {
   Index widening_ = 1;    // above 1 while searches that try only some rows keep finding columns
   bool crowded_ = false;  // the last search found more columns than there was room for
   double exchange_failed_at_ = kInfinity;
+  std::optional<Aim> aim_;
+  bool growing_ = false;  // the last search found columns by the half of its clusters
+  Index misses_ = 0;      // refinements that ended short of it
 };
 
 }  // namespace betastar

@@ -85,6 +85,18 @@ inline constexpr Index kMostRoughExchanges = 8;
 // The share of beta at which a lone solve also forms its clusters.
 inline constexpr double kColder = 0.6;
 
+// Targets.
+
+// The shares of itself to which beta may fall in one refinement: while the rate may only be short of clusters, later,
+// and with all the clusters allowed. Then its rise. With 0.6 or 0.9 for the first, 0.01 for the third, or 1.5 or 10 for
+// the last, everyday targets take the same updates to within 4%.
+inline constexpr double kGrowingFall = 0.8;
+inline constexpr double kSteeredFall = 0.5;
+inline constexpr double kFullFall = 0.1;
+inline constexpr double kSteeredRise = 2;
+// Refinements that may end short of the target before it is given up.
+inline constexpr Index kMostMisses = 30;
+
 // Frontiers.
 
 // A point tries all the fresh starts after this step in log beta, and a share of them after a shorter one. Half these

@@ -7,6 +7,7 @@
 #include "betastar/soft/curvature.hpp"
 #include "betastar/soft/policy.hpp"
 #include "betastar/soft/quasi_newton.hpp"
+#include "betastar/soft/steering.hpp"
 
 namespace betastar {
 namespace {
@@ -32,6 +33,8 @@ constexpr double kStill = 1e-4;
 // A young cluster holds less than this share of its rows.
 constexpr double kYoung = 0.04;
 constexpr double kLifeOfCurvature = 3;  // in updates
+// A refinement that cannot reach its target may neglect this share of what it misses it by.
+constexpr double kPinnedShare = 1e-3;
 // In cells. A larger encoder is never held whole.
 constexpr Index kLargestJoint = Index{1} << 21;
 
@@ -51,12 +54,13 @@ class Refiner {
   using State = MatrixOf<Real>;
 
   // `noise` is the relative error of an update.
-  Refiner(IterationOf<Real>& iteration, Tradeoff tradeoff, const RefineLimits& limits, double noise)
+  Refiner(IterationOf<Real>& iteration, Tradeoff tradeoff, const RefineLimits& limits, double noise, Steering* steering)
       : iteration_(iteration),
         context_(iteration.context()),
         tradeoff_(tradeoff),
         limits_(limits),
         noise_(noise),
+        steering_(steering),
         rows_(iteration.table().cols()) {}
 
   // Goes on from a refinement in lower precision. If that converged, one update here confirms it.
@@ -80,6 +84,7 @@ class Refiner {
         // The result has to be the point that was evaluated last.
         trial_ = optimiser_->best;
         optimiser_->restart();
+        if (steering_ != nullptr) steering_->predict();
         merges_.clear();
         continue;
       }
@@ -106,6 +111,10 @@ class Refiner {
  private:
   auto note(Note row) { return notes_.row(row).head(count_); }
   double beta() const { return tradeoff_.beta; }
+  double enough() const {
+    return limits_.gain + limits_.gain_share * std::abs(result_.bound) +
+           (steering_ != nullptr ? kPinnedShare * steering_->forgone() : 0);
+  }
 
   void start_at(const Mixture& start) {
     count_ = start.size();
@@ -120,9 +129,10 @@ class Refiner {
     gains_.reserve(32);
   }
 
-  // Makes one update, and returns whether the trial became the best point.
-  bool evaluate_trial(MatrixOf<float>* joint) {
+  // Makes one update, and sets the slope and the updated weights.
+  Survey update_trial(MatrixOf<float>* joint, RowVector& updated) {
     using Cells = PackOf<Real>;
+    if (steering_ != nullptr) tradeoff_.beta = steering_->beta();
     const Index width = trial_.cols();
     weights_ = trial_.row(rows_).template cast<double>() * notes_.row(kUnit);
     const double normaliser = 1 / weights_.sum();
@@ -132,9 +142,9 @@ class Refiner {
     for (Index k = 0; k < width; k += Pack::size) log(Pack::load(&weights_[k])).store(&log_weights_[k]);
     log_weights_.tail(width - count_) = -kInfinity;
     iteration_.set_roots(trial_, log_weights_, tradeoff_);
-    const Survey seen = survey(iteration_, mass_, merges_, &result_.log_norm, joint);
+    Survey seen = survey(iteration_, mass_, merges_, &result_.log_norm, joint);
 
-    const RowVector updated = column_sums(mass_, context_);
+    updated = column_sums(mass_, context_);
     resize_large(slope_, rows_ + 1, width);
     for (Index k = 0; k < width; k += Pack::size) {
       const Pack after = Pack::load(&updated[k]);
@@ -148,12 +158,23 @@ class Refiner {
       }
     });
     slope_.row(rows_) = (beta() * (updated - weights_) / updated.max(weights_).max(kLeastWeight)).template cast<Real>();
+    return seen;
+  }
 
-    const std::optional<double> gain =
-        optimiser_->judge(trial_, slope_, seen.bound, std::max(beta() * noise_, kRounding));
+  // Returns whether the trial became the best point.
+  bool evaluate_trial(MatrixOf<float>* joint) {
+    RowVector updated;
+    Survey seen = update_trial(joint, updated);
+    for (; steering_ != nullptr; ++updates_, seen = update_trial(joint, updated)) {
+      result_.rate = iteration_.rate_of_update(mass_);
+      if (!steering_->repeats(slope_, count_, seen.bound, result_.rate, enough(), noise_)) break;
+    }
+    const double value = steering_ != nullptr ? steering_->correct(slope_, count_) : seen.bound;
+    const std::optional<double> gain = optimiser_->judge(trial_, slope_, value, std::max(beta() * noise_, kRounding));
     // Noise alone would seem to gain a little for ever.
     gains_.push_back((gains_.empty() ? 0 : gains_.back()) + std::max(gain.value_or(0) - beta() * noise_ * noise_, 0.0));
     if (!gain) return false;
+    if (steering_ != nullptr) steering_->accept();
     result_.bound = seen.bound;
     notes_.row(kWeight) = weights_;
     notes_.row(kUpdated) = updated;
@@ -216,6 +237,7 @@ class Refiner {
         optimiser_->restart();
       }
       trial_.row(rows_).head(count_) = (note(kUpdated).max(kLeastWeight) / note(kUnit)).template cast<Real>();
+      if (steering_ != nullptr) steering_->predict();
       return kInfinity;
     }
     const double promised = optimiser_->propose(trial_, [&](State& step) { precondition(step); });
@@ -226,11 +248,12 @@ class Refiner {
     weights = (from + weights)
                   .max((from * static_cast<Real>(kSteepestFall)).min(multiples.template cast<Real>()))
                   .min((from * static_cast<Real>(kSteepestRise)).max(multiples.template cast<Real>()));
+    if (steering_ != nullptr) steering_->predict(best, trial_, metric, count_);
     return promised;
   }
 
   bool has_converged(double promised) {
-    const double enough = limits_.gain + limits_.gain_share * std::abs(result_.bound);
+    const double enough = this->enough();
     // The slower the convergence has been, the longer the quiet spell that is needed to believe in it.
     const Index count = std::ssize(gains_);
     const auto gain_over = [&](Index span) {
@@ -240,14 +263,16 @@ class Refiner {
     const Index span = limits_.gain_share > 0 ? longest : std::min(count / 4, longest);
     const bool quiet = gain_over(span) + kTailOfPromise * promised <= enough || gain_over(longest) <= enough ||
                        promised <= (vouched_for_ ? enough : kStill * limits_.gain);
-    if (!quiet || updates_ > limits_.most_polishing_updates) return quiet;
+    if (!quiet || (steering_ != nullptr && !steering_->settled(enough, kInfinity, count_))) return false;
+    if (updates_ > limits_.most_polishing_updates || (steering_ != nullptr && steering_->pinned())) return true;
 
     // A young cluster holds so little of its rows that it gains little in each update, but it may go on to take a good
     // part of a neighbour's weight.
     const auto excess = optimiser_->gradient.row(rows_).head(count_).template cast<double>() - beta() * noise_;
     const double young = (note(kHeld) < kYoung).select(excess, 0.0).maxCoeff() / static_cast<double>(count_);
     if (young > policy::kYoungPromise * enough) return false;
-    return excess.maxCoeff() <= limits_.excess || ++polishing_updates_ > limits_.patience_for_excess;
+    const bool settled = steering_ == nullptr || steering_->settled(enough, limits_.excess, count_);
+    return (settled && excess.maxCoeff() <= limits_.excess) || ++polishing_updates_ > limits_.patience_for_excess;
   }
 
   void find_pairs() {
@@ -272,6 +297,7 @@ class Refiner {
       if (!dying && notes_(kUpdated, z) > kLeastMass) continue;
       if (dying) report_dropped(z);
       moves.push_back({--count_, z});
+      if (steering_ != nullptr) steering_->move_column(count_, z);
       notes_.col(z) = notes_.col(count_);
       notes_.col(count_).setZero();
     }
@@ -317,6 +343,8 @@ class Refiner {
       }
     });
     result_.updates = updates_;
+    result_.beta = beta();
+    result_.pinned = steering_ != nullptr && steering_->pinned();
     if (!evaluated) {
       mixture.log_weights = (trial_.row(rows_).head(count_).template cast<double>() * note(kUnit)).log();
       return std::move(result_);
@@ -334,6 +362,7 @@ class Refiner {
   Tradeoff tradeoff_;
   RefineLimits limits_;
   double noise_;
+  Steering* steering_;  // or null
   Index rows_;
   Index count_ = 0;
   Index updates_ = 0;
@@ -371,7 +400,9 @@ Refined refine(Iteration& iteration, const Mixture& start, Tradeoff tradeoff, co
   const Table& table = iteration.table();
   const std::optional<double> noise = single_precision_noise(table, tradeoff.beta * tradeoff.alpha, start.size());
   const bool rough = limits.gain_share > 0;
-  Refiner<double> exact(iteration, tradeoff, limits, 0);
+  const auto steering =
+      limits.aim ? std::make_unique<Steering>(*limits.aim, tradeoff.beta, iteration.context()) : nullptr;
+  Refiner<double> exact(iteration, tradeoff, limits, 0, steering.get());
   if (!noise || limits.most_updates == 1 ||
       (!rough && limits.gain < kLeastSingleGain * tradeoff.beta * *noise * *noise))
     return exact.run(start);
@@ -382,7 +413,7 @@ Refined refine(Iteration& iteration, const Mixture& start, Tradeoff tradeoff, co
   std::vector<Merge> merges;
   Refined single = [&] {
     IterationOf<float> rounded(table, iteration.context());
-    return Refiner(rounded, tradeoff, coarse, *noise).run(start, rough ? nullptr : &merges);
+    return Refiner(rounded, tradeoff, coarse, *noise, steering.get()).run(start, rough ? nullptr : &merges);
   }();
   if (rough && (single.converged || single.updates >= limits.most_updates)) return single;
   return exact.confirm(std::move(single), std::move(merges));

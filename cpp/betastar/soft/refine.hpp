@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "betastar/model/target.hpp"
 #include "betastar/soft/merging.hpp"
 
 namespace betastar {
@@ -18,6 +19,14 @@ struct RefineLimits {
   Index patience_for_excess = std::numeric_limits<Index>::max();  // the updates that `excess` alone may cost
   double merge_reach = kInfinity;  // the squared distance within which merges are weighed, in multiples of beta
   Index most_dropped = 0;          // to report
+  std::optional<Aim> aim = {};     // for alpha = 1 only
+};
+
+// A lower bound on an encoder's objective, as a line in beta.
+struct Reached {
+  double bound = -kInfinity;
+  double beta = 0;
+  double rate = 0;
 };
 
 struct Refined {
@@ -29,6 +38,13 @@ struct Refined {
   bool converged = false;
   std::optional<Information> information = {};  // of the mixture's encoder, where the last update shows it accurately
   std::vector<Vector> dropped = {};             // the square-root decoders of clusters that died
+  double beta = 0;                              // at which it ended
+  double rate = 0;                              // if it had an aim
+  bool pinned = false;                          // its beta is at a limit of the aim, short of the target
+
+  Reached reached() const { return {bound, beta, rate}; }
+  // At its own beta.
+  double gain_over(const Reached& other) const { return bound - other.bound + (beta - other.beta) * other.rate; }
 };
 
 // The clusters of both.

@@ -12,6 +12,7 @@ class PrunedSolver final : public Solver {
   PrunedSolver(const Table& table, Table pruned, const SolveOptions& options, Context& context);
 
   Point solve(double beta, std::span<const Point> from) override;
+  Point on_stand_in(FunctionRef<Point(Solver&)> search) override { return to_whole(search(*rough_)); }
   Point follow(double beta, const Point& from) override { return solve(beta, {&from, 1}); }
   const Threshold& threshold() override { return exact().threshold(); }
   Threshold unlimited_threshold(std::span<const Point> points) override { return exact().unlimited_threshold(points); }
@@ -21,12 +22,9 @@ class PrunedSolver final : public Solver {
   bool starts_sharp(double beta) const override { return rough_->starts_sharp(beta); }
   bool needs_short_steps() const override { return rough_->needs_short_steps(); }
 
-  // The solver of the stand-in, and one of its answers as an answer for the table.
-  Solver& rough() { return *rough_; }
-  Point to_whole(const Point& rough);
-
  private:
   Solver& exact();
+  Point to_whole(const Point& rough);
   Point to_pruned(const Point& point);
 
   Table pruned_;

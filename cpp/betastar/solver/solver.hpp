@@ -7,6 +7,7 @@
 
 #include "betastar/model/labels.hpp"
 #include "betastar/model/options.hpp"
+#include "betastar/model/target.hpp"
 #include "betastar/threshold/threshold.hpp"
 
 namespace betastar {
@@ -21,6 +22,11 @@ class Solver {
   // The optimum with its evidence. `from` holds up to two points to start at: the neighbours on either side by
   // increasing cost, or the last two along a path.
   virtual Point solve(double beta, std::span<const Point> from = {}) = 0;
+  // An optimum with its evidence, from one search that moves its beta towards a target. It mostly ends so near that a
+  // nudge meets the target. There is none if the solver has no such search, or the target is too near an end.
+  virtual std::optional<Point> solve_near(const Target& /*target*/) { return std::nullopt; }
+  // Runs a search that does not depend on the table's columns, on a cheaper stand-in for the table if there is one.
+  virtual Point on_stand_in(FunctionRef<Point(Solver&)> search) { return search(*this); }
   // The local optimum that a point with a warm start moves to, at a beta near its own. It has no evidence of its own.
   virtual Point follow(double beta, const Point& from) = 0;
   // A better point at the earlier one's beta, if the next along a path shows the way to one.

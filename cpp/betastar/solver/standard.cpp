@@ -25,6 +25,25 @@ constexpr Index kLargeState = 400000;
 // Following an optimum stops once a few updates gain this share of the tolerance. Less pins its rate more closely.
 constexpr double kFollowGain = 0.04;
 
+// A search is aimed at a target whose relevance is at least this many tolerances, and that is not within this share of
+// the far end. Its beta may fall to this share of the first guess, and may pass beta* a little, so that it can
+// settle there.
+constexpr double kLeastAim = 1e4;
+constexpr double kNearestEnd = 1e-9;
+constexpr double kLowestAim = 1e-3;
+constexpr double kHighestAim = 1.02;
+// Many curves stay steep to their end, and too low a guess costs more than too high a one. So none is under this share
+// of the slope from end to end.
+constexpr double kLeastChordShare = 0.7;
+
+// The slope at the target of the curve I(X;Y) (1 - (1 - R / H(X))^k) that leaves the origin at the slope beta*.
+double likely_beta(const Table& table, double critical, const Target& target) {
+  const double power = std::max(critical * table.entropy / table.mutual_information, 1.0);
+  const double share = target.is_floor() ? std::pow(1 - target.amount / table.mutual_information, 1 - 1 / power)
+                                         : std::pow(1 - target.amount / table.entropy, power - 1);
+  return critical * std::min(std::max(share, kLeastChordShare / power), 0.98);
+}
+
 Point best_partition(const Table& table, SolveOptions options, Index starts, double beta, Context& context) {
   options.starts = starts;
   return PartitionSearch(table, options, context).solve({beta}, {});
@@ -86,11 +105,44 @@ bool StandardSolver::traces_upward(double beta) const {
 // Below this the softmax is an argmax, and its logits would only lose precision.
 double StandardSolver::soft_beta(double beta) const { return std::max({beta, 1e-10 * threshold_.value, 1e-290}); }
 
+// The frontier lies under both the line of slope `upper` and I(X;Y).
+double StandardSolver::proved_ceiling(double beta) const {
+  return beta < threshold_.upper ? table().mutual_information * (1 - beta / threshold_.upper) : 0;
+}
+
 Point StandardSolver::solve(double beta, std::span<const Point> from) {
-  // The frontier lies under both the line of slope `upper` and I(X;Y).
-  double proved_optimum = beta < threshold_.upper ? table().mutual_information * (1 - beta / threshold_.upper) : 0;
+  double proved_optimum = proved_ceiling(beta);
   Point point = choose(beta, from, proved_optimum);
   point.beta = beta;
+  return with_evidence(std::move(point), proved_optimum);
+}
+
+std::optional<Point> StandardSolver::solve_near(const Target& target) {
+  const double most_rate = std::min(table().entropy, std::log(static_cast<double>(most_clusters())));
+  const double most =
+      target.is_floor() ? std::min(table().mutual_information, threshold_.value * most_rate) : most_rate;
+  const double worth = target.is_floor() ? 1 : threshold_.value;
+  const bool inside = worth * target.amount > kLeastAim * tolerance() && target.amount < (1 - kNearestEnd) * most;
+  const bool straight = threshold_.value * table().entropy <= (1 + kTieWidth) * table().mutual_information;
+  if (!inside || straight || context().out_of_time()) return std::nullopt;
+  const double guess = likely_beta(table(), threshold_.value, target);
+  aim_ = {target, std::max(kLowestAim * guess, soft_beta(0)), kHighestAim * threshold_.value};
+  search_.aim_at(aim_);
+  double proved_optimum = kInfinity;
+  Point point = search(guess, {}, proved_optimum);
+  aim_.reset();
+  search_.aim_at(aim_);
+  if (point.beta > threshold_.value) {
+    point.beta = threshold_.value;
+    proved_optimum = kInfinity;
+  }
+  prefer_hard_encoders(point, point.beta);
+  proved_optimum = std::min(proved_optimum, proved_ceiling(point.beta));
+  return with_evidence(std::move(point), proved_optimum);
+}
+
+Point StandardSolver::with_evidence(Point point, double proved_optimum) {
+  const double beta = point.beta;
   point.iterations += search_.take_updates();
   const double proved_gap = std::max(proved_optimum - point.objective(std::min(beta, 1.0)), 0.0);
   point.certified = proved_gap <= tolerance();
@@ -212,6 +264,7 @@ Point StandardSolver::search(double beta, std::span<const Point> from, double& p
     dense = search_dense(beta, onward ? path_.predict(searched_beta) : start(beta, from), proved_optimum,
                          step_from(from, searched_beta));
     if (options_.clusters > 0 || dense.status != Status::kClusterLimit) return dense;
+    if (aim_) beta = dense.beta;
   }
   const auto distance = [&](const Point& point) {
     return point.hard() ? kInfinity : std::abs(std::log(point.beta / beta));
@@ -221,8 +274,14 @@ Point StandardSolver::search(double beta, std::span<const Point> from, double& p
                                        : std::ranges::min_element(from, {}, distance)->encoder.get();
   Point point = large_search_.solve(soft_beta(beta), near, search_.take_updates());
   path_.clear();
+  if (aim_) beta = point.beta;
   if (large && point.optimal() && point.clusters() <= most_dense_clusters(table()))
     dense = search_dense(beta, Mixture::of_state(state_of(table(), point), context()), proved_optimum);
+  if (aim_ && (!large || dense.encoder == nullptr || !dense.optimal())) {
+    proved_optimum = kInfinity;  // that was for another beta
+    return point;
+  }
+  if (aim_) return dense;
   if (dense.encoder == nullptr || dense.objective(beta) < point.objective(beta) - (dense.optimal() ? tolerance() : 0))
     return point;
   if (!dense.optimal()) point.take_encoder(dense);
@@ -231,14 +290,15 @@ Point StandardSolver::search(double beta, std::span<const Point> from, double& p
 }
 
 Point StandardSolver::search_dense(double beta, Mixture start, double& proved_optimum, double step) {
-  const double searched_beta = soft_beta(beta);
-  ClusterSearch::Outcome outcome = search_.run(std::move(start), searched_beta, step);
+  ClusterSearch::Outcome outcome = search_.run(std::move(start), soft_beta(beta), step);
+  if (aim_) beta = outcome.refined.beta;
   if (const Point* packed = outcome.capped ? partition_start(beta, outcome.refined) : nullptr) {
     ClusterSearch::Outcome other =
-        search_.grow(Mixture::of_state(state_of(table(), *packed), context()), searched_beta);
-    if (other.finished() && other.refined.bound > outcome.refined.bound) outcome = std::move(other);
+        search_.grow(Mixture::of_state(state_of(table(), *packed), context()), outcome.refined.beta);
+    if (other.finished() && other.refined.gain_over(outcome.refined.reached()) > 0) outcome = std::move(other);
   }
-  if (searched_beta == beta)
+  const double searched_beta = outcome.refined.beta;
+  if (aim_ || searched_beta == beta)
     proved_optimum = std::min(proved_optimum, outcome.refined.bound + outcome.prices.proved_gap);
 
   Point point = point_of(outcome.refined, searched_beta);

@@ -14,6 +14,7 @@ class StandardSolver final : public Solver {
   StandardSolver(const Table& table, const SolveOptions& options, Threshold threshold, Context& context);
 
   Point solve(double beta, std::span<const Point> from = {}) override;
+  std::optional<Point> solve_near(const Target& target) override;
   Point follow(double beta, const Point& from) override;
   std::optional<Point> revisit(const Point& earlier, const Point& later) override;
   const Threshold& threshold() override { return threshold_; }
@@ -27,6 +28,8 @@ class StandardSolver final : public Solver {
  private:
   double soft_beta(double beta) const;
   Point point_of(const Refined& refined, double beta);
+  double proved_ceiling(double beta) const;
+  Point with_evidence(Point point, double proved_optimum);
   Point choose(double beta, std::span<const Point> from, double& proved_optimum);
   void prefer_hard_encoders(Point& point, double beta);
   Mixture start(double beta, std::span<const Point> from) const;
@@ -42,6 +45,7 @@ class StandardSolver final : public Solver {
   Path path_;
   SharedEncoder path_end_;  // of the last dense search
   std::optional<Point> partition_;
+  std::optional<Aim> aim_;  // of the search that is running
 };
 
 }  // namespace betastar
