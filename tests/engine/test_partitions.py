@@ -71,7 +71,7 @@ def test_near_duplicates_reach_the_proved_optimum_of_their_groups(seed):
 
 def triples(count):
     """Rows in threes that share columns of their own, and one column that all rows share."""
-    own = sp.block_diag(list(np.random.default_rng(0).uniform(4, 6, (count, 3, 4))))
+    own = sp.block_diag(list(map(sp.coo_array, np.random.default_rng(0).uniform(4, 6, (count, 3, 4)))))
     return sp.csr_array(sp.hstack([own, np.full((3 * count, 1), 5)])), np.arange(3 * count) // 3
 
 

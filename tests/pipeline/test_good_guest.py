@@ -9,7 +9,7 @@ from betastar import config
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
 
-# Other packages set variables and filters as they load, so they are loaded first.
+# Other packages set variables and filters as they load, so they are loaded first. PyTorch loads SymPy late.
 SETUP = """
 import random, warnings
 import matplotlib.figure, scipy.stats, sklearn.model_selection, sklearn.tree
@@ -71,7 +71,7 @@ neural.estimate_information(x, x, steps=2)
     ("start", "calls"),
     [
         pytest.param("torch = None", VARIANTS, id="variants"),
-        pytest.param("import torch", NEURAL, id="neural", marks=needs_torch),
+        pytest.param("import sympy, torch", NEURAL, id="neural", marks=needs_torch),
     ],
 )
 def test_no_call_changes_global_state_or_prints(fresh_process, start, calls):

@@ -50,7 +50,7 @@ class Feature:
         if self.kind == _LEVEL:
             places = self._places(column)
             values = np.where(places >= 0, places, np.nan)
-        elif (values := _numbers(column, name)) is None:  # type: ignore[assignment]
+        elif (values := _numbers(column, name)) is None:
             raise ValueError(f"the column {name!r} held numbers, but now holds other values")
         if (gaps := np.isnan(values)).any():
             remark(f"{gaps.sum():,} missing values in the column {name!r} are taken as its median", notes)

@@ -69,8 +69,8 @@ class Source:
                     f"the cost at row {bad[0, 0]}, column {bad[0, 1]} is {self.cost[tuple(bad[0])]}; "
                     f"each must be within ±{_LARGEST_COST:g}, or inf to forbid the pair"
                 )
-        stuck = np.flatnonzero(np.isinf(least) & (self.p_x > 0))
-        if len(stuck):
+        stuck = np.flatnonzero(np.isinf(least) & (self.p_x > 0)).tolist()
+        if stuck:
             raise ValueError(f"every cost in row {self.x_labels[stuck[0]]!r} is infinite, so it has no reproduction")
 
     def _check(self) -> None:

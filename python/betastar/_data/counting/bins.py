@@ -139,6 +139,7 @@ def _equal_weight_cuts(
 ) -> NDArray[np.float64]:
     if bins < 1:
         raise ValueError(f"bins must be at least 1, not {bins}")
+    mass: NDArray[Any]
     if weights is None:
         distinct, mass = np.unique(values, return_counts=True)
     else:
