@@ -3,8 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-[ -x .venv/bin/pip ] || "${PYTHON:-python3}" -m venv .venv
+bash scripts/venv.sh
 install() { .venv/bin/python -m pip install --quiet --no-compile "$@"; }
-install "pip>=26.3"
 install --group dev "$@"
 install --only-deps ".[test]"
