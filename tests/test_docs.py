@@ -59,7 +59,7 @@ def empty_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_page_runs(page):
-    text = page.read_text(encoding="utf-8")
+    text = page.read_text()
     if "from_pretrained(" in text and not os.environ.get("BETASTAR_DOWNLOADS"):
         pytest.skip("downloads a model, and BETASTAR_DOWNLOADS is not set")
     blocks = list(BLOCK.finditer(text))
@@ -92,14 +92,14 @@ def test_docstrings_hold(name):
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_links_lead_somewhere():
     broken = []
     for page in [*PAGES, ROOT / "CHANGELOG.md"]:
-        for link in re.findall(r"\]\(([^\s():]+)\)", page.read_text(encoding="utf-8")):
+        for link in re.findall(r"\]\(([^\s():]+)\)", page.read_text()):
             path, _, anchor = link.partition("#")
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):

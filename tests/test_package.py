@@ -56,7 +56,7 @@ for package in map(importlib.import_module, {packages}):
 
 
 def test_the_reference_lists_every_public_name():
-    page = (Path(__file__).parent.parent / "docs/reference.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parent.parent / "docs/reference.md").read_text()
     listed = set(re.findall(r"\w+", " ".join(re.findall("`([^`]+)`", page))))
     constructors = [name for name in dir(bs.Joint) + dir(bs.Gaussian) if name.startswith("from_")]
     assert {*bs.__all__, *constructors} <= listed

@@ -150,7 +150,7 @@ def test_every_result_has_a_record():
 
 def test_the_records_and_their_fields_are_those_of_the_manual():
     """Attributes become fields by their annotations, so renaming one would silently change the format."""
-    page = (Path(__file__).parents[2] / "docs/saving.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/saving.md").read_text()
     documented = set(re.findall(r"`(\w+)`", page))
     assert bs.load
     assert {word for name, record in RECORDS.items() for word in (name, *record.fields)} <= documented

@@ -30,11 +30,16 @@ def on_spawned_process():
         return list(pool.map(SOLVE, BETAS))
 
 
+def on_default_process_pool():
+    with ProcessPoolExecutor(1) as pool:
+        return list(pool.map(SOLVE, BETAS))
+
+
 def on_joblib():
     return joblib.Parallel(2)(joblib.delayed(SOLVE)(beta) for beta in BETAS)
 
 
-@pytest.mark.parametrize("elsewhere", [on_threads, on_spawned_process, on_joblib])
+@pytest.mark.parametrize("elsewhere", [on_threads, on_spawned_process, on_default_process_pool, on_joblib])
 def test_workers_that_share_a_joint_give_the_same_bits(elsewhere):
     assert_same(elsewhere(), [SOLVE(beta, threads=1) for beta in BETAS])
 

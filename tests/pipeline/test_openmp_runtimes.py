@@ -46,7 +46,7 @@ def works_on_threads():
 
 @pytest.fixture
 def old_runtime(tmp_path):
-    """Copies the core's runtime without what OpenMP 5 added, like that in PyTorch 2.4 to 2.6.
+    """Copies the core's runtime without what OpenMP 5 added, like one that an old library brings.
 
     The loader takes a shared copy in place of the core's own. It keeps a private one beside it, as in a repaired wheel.
     """
