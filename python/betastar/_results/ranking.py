@@ -87,7 +87,7 @@ class ColumnGroups:
         """Each value's row of the decoder."""
         if self.n_groups == 1 or not len(column):
             return np.zeros(len(column), np.intp)
-        return np.append(self._found.codes, self.n_groups)[self._rows_of(column)]
+        return np.append(self._found.codes, [self.n_groups])[self._rows_of(column)]
 
     def _rows_of(self, column: Any) -> NDArray[np.intp]:
         codes, labels = encode(column)
