@@ -114,7 +114,7 @@ def _load_matrix_market(source: Source) -> Any:
     reader: Any = sys.modules[mmread.__module__]  # which has no argument for its threads, and would take all
     before, reader.PARALLELISM = reader.PARALLELISM, thread_count()
     try:
-        return mmread(source.path)
+        return mmread(source.path, spmatrix=False)
     finally:
         reader.PARALLELISM = before
 
