@@ -28,6 +28,22 @@ def test_every_seed_finds_the_best_short_cycle_of_a_random_graph(graph, least):
     assert first.peaks > 5
 
 
+@pytest.mark.parametrize("shape", [(3, 3), (6, 4), (5, 13), (21, 10), (62, 64), (128, 32)])
+def test_the_ascent_for_small_tables_reaches_the_peaks_of_the_full_one(shape):
+    rng = np.random.default_rng(shape)
+    weak = rng.poisson(1e4 * np.outer(rng.gamma(2, size=shape[0]), rng.gamma(2, size=shape[1])))
+    for table in (
+        weak,
+        rng.integers(1, 100, shape),
+        rng.gamma(0.3, size=shape),
+        rng.poisson(0.9, shape) + np.eye(*shape),
+    ):
+        found = checked(table, certify=False)
+        # A budget of so few steps is left to the full ascent.
+        assert found.value == pytest.approx(checked(table, certify=False, max_iter=200).value, rel=1e-9)
+        assert found.hits <= found.starts
+
+
 def test_rows_that_tie_are_all_tried():
     assert bs.beta_star(tables.expander(0, 20_000)).local_starts == 20_000
 

@@ -8,6 +8,7 @@
 #include "betastar/kernels/precision.hpp"
 #include "betastar/kernels/state.hpp"
 #include "betastar/threshold/policy.hpp"
+#include "betastar/threshold/surplus.hpp"
 
 namespace betastar {
 namespace {
@@ -67,11 +68,7 @@ void tilt(const BlockOf<Real>& block, const double* p_x, const double* log_norm)
       const Pack weight = e * masses[i];
       weight.store(cell);
       moment = fma(weight, ForPrice ? e : s, moment);
-      if constexpr (!ForPrice) {
-        constexpr auto kTerm = [](int n) { return (n + 1) * inverse_factorial(n + 2); };
-        const Pack series = s * s * polynomial<(kSingle<Real> ? 6 : 4), kTerm>(s);
-        surplus = fma(select(abs(s) < (kSingle<Real> ? 0.25 : 4e-3), series, fma(e, s, 1.0 - e)), masses[i], surplus);
-      }
+      if constexpr (!ForPrice) surplus = fma(surplus_term(s, e), masses[i], surplus);
     }
     peak.store(block.maxima + k);
     moment.add_to(block.sums + kMoment * block.width + k);

@@ -48,6 +48,17 @@ inline constexpr Index kGrace = 3;
 inline constexpr double kHomeCost = 0.02;
 inline constexpr double kLoneGap = 0.05;
 
+// On a small table, a start has met a peak within this share of the peak's squared distance from the trivial decoder.
+// Of 9,900 tables, none is missed at 0.15 either. In single precision it rests once its steps gain less than this share
+// of its ratio: ten times more or less takes about as long. One that is still rising after this many steps is handed
+// on.
+inline constexpr double kSmallMet = 0.02;
+inline constexpr double kSmallFineMet = 1e-3;  // in double precision
+inline constexpr double kSmallRoughGain = 3e-5;
+inline constexpr Index kSmallSteps = 60;
+// Nearer to 1 ascents are slow, and the many starts that the full ascent brings to one peak find its top more exactly.
+inline constexpr double kSmallHighest = 0.95;
+
 // A local ascent recruits this many rows, then doubles its group up to the largest, with a few steps in between. On
 // random graphs 99% of a witness lies on about 25 rows, and the value is then within about 1e-4 of its peak.
 inline constexpr Index kFirstRecruits = 8;

@@ -5,6 +5,7 @@
 
 #include "betastar/base/root_finding.hpp"
 #include "betastar/threshold/policy.hpp"
+#include "betastar/threshold/small_ascent.hpp"
 
 namespace betastar {
 namespace {
@@ -80,14 +81,16 @@ void WitnessSearch::survey(double stop_above) {
 }
 
 // Near 1, plain steps may creep for ever. They go on only until they have cost as much as a preconditioner would.
-void WitnessSearch::ascend(const Starts& starts, AscentPlan plan) {
+void WitnessSearch::ascend(const Starts& starts, AscentPlan plan, bool faint) {
   AscentPlan plain = plan;
   const bool may_creep = table_.plain() && correlation_sq_ > 1 - kSlowGap;
   if (may_creep) {
     const double steps = preconditioner_ || spectrum_.mixes_slowly ? 0 : factor_cost(table_) / (8 * sweep_cost(table_));
     plain.most_steps = std::min(plan.most_steps, std::max(static_cast<Index>(steps), kStepsBeforeSmoothing));
   }
-  std::vector<Peak> found = multistart_ascent(sweep_, starts, plain);
+  // The small ascent would give up the faintest peaks as trivial.
+  const bool small = !faint && suits_small_ascent(table_, plan);
+  std::vector<Peak> found = small ? small_ascent(sweep_, starts, plan) : multistart_ascent(sweep_, starts, plain);
   if (may_creep && plain.most_steps < plan.most_steps && !context_.out_of_time()) {
     const std::vector<Peak> creeping = take_creeping(found);
     if (!creeping.empty()) {
@@ -239,7 +242,7 @@ void WitnessSearch::beside_trivial() {
     patient.trivial_ratio = 0;
     Starts starts = list.all();
     starts.hits.resize(list.size(), 0);
-    ascend(starts, patient);
+    ascend(starts, patient, true);
   };
   follow(faint_starts(table_, spectrum_, context_));
   // There an ascent hardly changes its distance from the trivial point, so ever finer grids find that.

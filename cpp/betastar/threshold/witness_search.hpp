@@ -23,7 +23,7 @@ class WitnessSearch {
 
  private:
   void survey(double stop_above);
-  void ascend(const Starts& starts, AscentPlan plan);
+  void ascend(const Starts& starts, AscentPlan plan, bool faint = false);
   std::vector<Peak> take_creeping(std::vector<Peak>& found) const;
   Starts smoothed(const std::vector<Peak>& ends, const LaplacianFactor& factor) const;
   AscentPlan plan(double stop_above = kInfinity) const;
