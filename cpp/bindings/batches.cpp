@@ -127,7 +127,7 @@ py::list thresholds(const py::list& tables, const SolveOptions& options, const p
     return found;
   };
   const auto convert = [](const Threshold& found) {
-    if (found.attained.encoder) return to_dict(found, to_dict(found.attained));
+    if (found.attained.encoder) return to_dict(found, to_draft(found.attained));
     return to_dict(
         found, py::bytes(reinterpret_cast<const char*>(found.witness.data()), found.witness.size() * sizeof(double)));
   };
@@ -141,7 +141,7 @@ py::list solve_each(const py::list& tables, const SolveOptions& options, const p
     const std::unique_ptr<Solver> solver = make_solver(table, options, context);
     return goal == "beta" ? solver->solve(amount) : solve_for(*solver, target);
   };
-  return for_each_table(tables, settings, true, job, [](const Point& found) { return to_dict(found); });
+  return for_each_table(tables, settings, true, job, &to_draft);
 }
 
 Matrix measure_each(const Table& table, const double* cells, Index count, Index clusters, Context& context) {

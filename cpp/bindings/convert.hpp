@@ -73,7 +73,7 @@ Matrix to_state(const Table& table, const Array<double>& state);
 // These are in points.cpp. A point from Python has no cost yet.
 std::string_view status_name(Status status);
 py::dict to_dict(const Information& information);
-py::dict to_dict(const Point& point);
+py::dict to_draft(const Point& point);  // the fields of a solution, in bits
 py::dict to_dict(const Threshold& threshold, const py::object& witness);
 py::dict encoder_dict(const SharedEncoder& encoder);
 SharedEncoder to_encoder(const Table& table, const py::dict& encoder);

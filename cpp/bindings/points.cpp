@@ -91,14 +91,26 @@ py::dict to_dict(const Information& information) {
   return result;
 }
 
-py::dict to_dict(const Point& point) {
-  static const Key encoder("encoder"), beta("beta"), gap("gap"), tolerance("tolerance"), certified("certified"),
-      status("status"), iterations("iterations");
-  py::dict result = to_dict(point.information);
+py::dict to_draft(const Point& point) {
+  static const Key encoder("_encoder"), beta("beta"), rate("rate"), relevance("relevance"), entropy("entropy"),
+      gap("gap"), tol("tol"), certified("certified"), status("status"), iterations("iterations");
+  // To copy a dict that has the keys is quicker than to let one grow.
+  static const py::handle blank = [] {
+    py::dict keys;
+    for (const py::handle key :
+         {encoder, beta, rate, relevance, entropy, gap, tol, certified, status, iterations, Key("alpha")})
+      keys[key] = py::none();
+    return keys.release();
+  }();
+  auto result = py::reinterpret_steal<py::dict>(PyDict_Copy(blank.ptr()));
+  if (!result) throw py::error_already_set();
   result[encoder] = HeldEncoder{point.encoder};
   result[beta] = point.beta;
-  result[gap] = point.gap;
-  result[tolerance] = point.tolerance;
+  result[rate] = point.information.rate / kLn2;
+  result[relevance] = point.information.relevance / kLn2;
+  result[entropy] = point.information.entropy / kLn2;
+  result[gap] = point.gap / kLn2;
+  result[tol] = point.tolerance == 0 ? std::numeric_limits<double>::quiet_NaN() : point.tolerance / kLn2;
   result[certified] = point.certified;
   result[status] = status_name(point.status);
   result[iterations] = point.iterations;

@@ -39,7 +39,7 @@ auto with_points(const Table& table, const py::list& given, SolveOptions options
 }
 
 py::dict threshold_dict(Threshold threshold) {
-  const py::object witness = threshold.attained.encoder ? py::object(to_dict(threshold.attained))
+  const py::object witness = threshold.attained.encoder ? py::object(to_draft(threshold.attained))
                                                         : py::object(to_array(std::move(threshold.witness)));
   return to_dict(threshold, witness);
 }
@@ -54,7 +54,7 @@ py::dict threshold(const Table& table, const SolveOptions& options, const py::tu
 py::dict solve(const Table& table, const SolveOptions& options, const py::tuple& settings, double beta,
                const py::object& start) {
   const SharedEncoder encoder = start.is_none() ? nullptr : to_encoder(table, start);
-  return to_dict(with_solver(table, options, settings, [&](Solver& solver) {
+  return to_draft(with_solver(table, options, settings, [&](Solver& solver) {
     return encoder ? solver.solve(beta, std::array{solver.measure(encoder)}) : solver.solve(beta);
   }));
 }
@@ -62,7 +62,7 @@ py::dict solve(const Table& table, const SolveOptions& options, const py::tuple&
 py::dict solve_for_target(const Table& table, const SolveOptions& options, const py::tuple& settings, bool by_rate,
                           double amount) {
   const Target target{by_rate ? Target::Axis::kRate : Target::Axis::kRelevance, amount};
-  return to_dict(with_solver(table, options, settings, [&](Solver& solver) { return solve_for(solver, target); }));
+  return to_draft(with_solver(table, options, settings, [&](Solver& solver) { return solve_for(solver, target); }));
 }
 
 py::tuple frontier(const Table& table, const SolveOptions& options, const py::tuple& settings,
@@ -75,7 +75,7 @@ py::tuple frontier(const Table& table, const SolveOptions& options, const py::tu
     return std::pair(solver.unlimited_threshold(solved), solved);
   });
   py::list results;
-  for (const Point& point : points) results.append(to_dict(point));
+  for (const Point& point : points) results.append(to_draft(point));
   return py::make_tuple(threshold_dict(std::move(found)), results);
 }
 
@@ -99,7 +99,7 @@ py::tuple fit(const Table& table, const SolveOptions& options, const py::tuple& 
   Matrix gaps(std::ssize(places), 3);
   for (const Fit& found : with_points(table, given, options, settings, job)) {
     gaps.row(static_cast<Index>(optima.size())) << found.loss, found.cost_gap, found.relevance_gap;
-    optima.append(to_dict(found.optimum));
+    optima.append(to_draft(found.optimum));
   }
   return py::make_tuple(optima, to_array(std::move(gaps)));
 }
@@ -124,7 +124,7 @@ py::list hull_betas(const py::function& place_at, double first, double last, dou
 py::dict iterate(const Table& table, const Array<double>& state, double beta, double alpha, Index iterations,
                  const py::tuple& settings) {
   const Matrix start = to_state(table, state);
-  return to_dict(run(settings, [&](Context& context) {
+  return to_draft(run(settings, [&](Context& context) {
     Point point;
     point.iterations = iterations;
     point.encoder =

@@ -1,4 +1,4 @@
-"""The native module, whichever instruction set it was built for. Information is in nats."""
+"""The native module, whichever instruction set it was built for. Information is in nats, except in a Draft."""
 
 from collections.abc import Callable
 from typing import Any, TypedDict
@@ -36,8 +36,12 @@ class HeldTable:
 
     def unpack(self) -> tuple[Table, _Indices, float, tuple[int, int]]: ...  # as from `build_table`, and the shape
 
+# A point from the core. It has the fields of a solution, in bits, but no source and no alpha yet, and a HeldEncoder as
+# "_encoder" in place of the encoding.
+type Draft = dict[str, Any]
+
 class Point(Information):
-    encoder: Any  # a HeldEncoder from the core, and an Encoder to it
+    encoder: Encoder
     beta: float
     gap: float
     tolerance: float
@@ -49,7 +53,7 @@ class Threshold(TypedDict):
     value: float
     upper: float
     correlation_sq: float
-    witness: Any  # a distribution over the rows, or with alpha below 1 a Point
+    witness: Any  # a distribution over the rows, or with alpha below 1 a Draft
     converged: bool
     tests: int
     starts: int
@@ -121,11 +125,11 @@ def threshold(
     effort: int = ...,
     prove: bool = ...,
 ) -> Threshold: ...
-def solve(table: Table, options: Options, run: _Run, *, beta: float, start: Encoder | None = ...) -> Point: ...
-def solve_for(table: Table, options: Options, run: _Run, *, by_rate: bool, amount: float) -> Point: ...
+def solve(table: Table, options: Options, run: _Run, *, beta: float, start: Encoder | None = ...) -> Draft: ...
+def solve_for(table: Table, options: Options, run: _Run, *, by_rate: bool, amount: float) -> Draft: ...
 
 # A table in a batch is a Table, a 2-D array or a list of lists. Its result is None if it is not one, or not valid,
-# and otherwise a Threshold or a Point. That has the HeldTable as "_table" if it was built here, and has an encoder.
+# and otherwise a Threshold or a Draft. That has the HeldTable as "_table" if it was built here, and has an encoder.
 # At alpha = 1 the witness is the bytes of two vectors over the caller's rows: itself and p(x).
 def thresholds(
     tables: list[Any], options: Options, run: _Run, *, method: str, tolerance: float, max_iter: int, effort: int
@@ -135,17 +139,17 @@ def measure_encoders(table: Table, stack: _Floats, run: _Run, /) -> _Floats: ...
 def encode_each(table: Table, encoders: list[HeldEncoder], run: _Run, /) -> _Floats: ...  # one below another, padded
 def frontier(
     table: Table, options: Options, run: _Run, *, betas: _Floats, resolution: float, most_points: int
-) -> tuple[Threshold, list[Point]]: ...
+) -> tuple[Threshold, list[Draft]]: ...
 def transitions(
     table: Table, options: Options, run: _Run, *, points: list[Point], precision: float
 ) -> list[tuple[float, int, int, bool]]: ...
 def fit(
     table: Table, options: Options, run: _Run, *, points: list[Point], critical: float, encoders: _Floats
-) -> tuple[list[Point], _Floats]: ...  # with the loss, the gap in cost and the gap in relevance
+) -> tuple[list[Draft], _Floats]: ...  # with the loss, the gap in cost and the gap in relevance
 def hull_betas(
     place_at: Callable[[float], tuple[float, float]], *, first: float, last: float, resolution: float
 ) -> list[float]: ...
-def blahut_arimoto(table: Table, state: _Floats, beta: float, alpha: float, iterations: int, run: _Run, /) -> Point: ...
+def blahut_arimoto(table: Table, state: _Floats, beta: float, alpha: float, iterations: int, run: _Run, /) -> Draft: ...
 def dense_capacity(table: Table, /) -> int: ...
 def dense_clusters(table: Table, options: Options, /) -> int: ...
 def search_bytes(table: Table, options: Options, /) -> float: ...

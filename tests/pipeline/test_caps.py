@@ -127,4 +127,4 @@ def test_every_kind_of_encoder_can_start_a_search_in_the_core():
         for alpha in (0, 0.5, 1):
             options = core.Options(alpha=alpha)
             found = core.solve(erasure._table, options, default_run(), beta=0.3, start=start.native(erasure))
-            assert found["relevance"] == pytest.approx(0.6 * np.log(4))
+            assert found["relevance"] == pytest.approx(0.6 * np.log2(4))

@@ -50,7 +50,7 @@ def library(values: object) -> str:
 
 def without_torch(values: Any) -> Any:
     """A tensor as an array, wherever it lives and whatever gradients it tracks. Anything else is returned as it is."""
-    if library(values) != "torch" or not hasattr(values, "detach"):
+    if not hasattr(values, "detach") or library(values) != "torch":
         return values
     tensor = values.detach().cpu()
     return (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy()
@@ -77,6 +77,8 @@ def require_same_index(**parts: Any) -> None:
 
 def as_floats(values: Any, name: str) -> Floats:
     """A float64 array of any shape; the caller's own if it is one already."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf" and values.itemsize <= 8:  # nothing can go wrong
+        return values.astype(np.float64, copy=not values.flags.aligned)
     if hasattr(values, "to_numpy") and hasattr(values, "isna"):
         numeric = all(kind.kind in "biuf" for kind in _column_types(values))
         values = values.to_numpy(np.float64 if numeric else object, na_value=np.nan)

@@ -27,6 +27,8 @@ from .totals import Totals
 from .windows import ORDER_LOST, Windows
 lazy from .classifier import pooled_channel
 
+_SMALL = 4096  # cells
+
 
 class Joint(Savable):
     """A joint distribution p(x, y), checked once and held in the form that the solvers read.
@@ -427,7 +429,9 @@ class Joint(Savable):
             names = f" ({self._x_labels[row]!r}, {self._y_labels[column]!r})" if named else ""
             raise ValueError(f"the cell at row {row}, column {column}{names} {problem}") from None
 
-        self._table, self._columns, self._total = core.build_table(matrix, row_weights, refuse, default_run())
+        # To count the threads would take longer than to build a small table.
+        run = default_run(1 if rows * columns <= _SMALL else None)
+        self._table, self._columns, self._total = core.build_table(matrix, row_weights, refuse, run)
 
     def _channel(self) -> Matrix:
         """The core's p(y|x): one row for each distinct conditional, and one column for each that is not empty."""
@@ -449,4 +453,6 @@ RECORDS["joint"] = joint_record(Joint)
 
 
 def as_joint(joint: Any, threads: int | None = None) -> Joint:
-    return joint if isinstance(joint, Joint) else call_with_threads(lambda: Joint(joint), threads)
+    if isinstance(joint, Joint):
+        return joint
+    return Joint(joint) if threads is None else call_with_threads(lambda: Joint(joint), threads)

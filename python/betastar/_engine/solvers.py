@@ -256,17 +256,11 @@ def blahut_arimoto(
         matrix = given.toarray() if is_sparse(given) else np.array(given)
         matrix[joint.p_x == 0] = joint.p_x @ matrix
         measured = core.measure_encoder(joint._table, matrix, run)
-        unchecked: Any = dict(
-            measured,
-            encoder=None,
-            beta=beta,
-            gap=math.inf,
-            tolerance=0,
-            certified=False,
-            status="max_iter",
-            iterations=0,
-        )
-        return _point(unchecked, joint, alpha, Explicit(matrix))
+        return Point(
+            source=joint, encoding=Explicit(matrix), beta=beta, alpha=alpha, rate=measured["rate"] / LN2,
+            relevance=measured["relevance"] / LN2, entropy=measured["entropy"] / LN2, gap=math.inf, certified=False,
+            status="max_iter", iterations=0, tol=math.nan,
+        )  # fmt: skip
     tradeoff = max(beta, _SMALLEST_PLAIN_BETA), max(alpha, _SMALLEST_PLAIN_BETA)
     found = core.blahut_arimoto(joint._table, _state(start, joint, run), *tradeoff, iterations, run)
     found["beta"], found["gap"] = beta, math.inf
@@ -322,26 +316,19 @@ def _native_point(point: TableSolution) -> core.Point:
     }
 
 
-def _point(found: core.Point, joint: Joint, alpha: float, encoding: Encoding | None = None) -> Point:
+def _point(found: core.Draft, joint: Joint, alpha: float) -> Point:
     draft = _draft(found, joint, alpha)
-    draft["encoding"] = encoding or encoding_of(draft, joint)
+    draft["encoding"] = encoding_of(draft, joint)
     del draft["_encoder"]
     return cast("Point", draft)
 
 
-def _draft(found: Any, joint: Joint | None, alpha: float) -> Draft:
-    """Changes the core's point in place, which is quicker than to copy it."""
-    draft: Draft = found
-    draft["rate"] /= LN2
-    draft["relevance"] /= LN2
-    draft["entropy"] /= LN2
-    draft["gap"] /= LN2
-    draft["tol"] = draft.pop("tolerance") / LN2 or math.nan
-    draft["_encoder"] = draft.pop("encoder")
-    draft["alpha"] = alpha
+def _draft(found: core.Draft, joint: Joint | None, alpha: float) -> Draft:
+    """Completes the core's dict in place, which is quicker than to copy it."""
+    found["alpha"] = alpha
     if joint is not None:
-        draft["source"] = joint
-    return draft
+        found["source"] = joint
+    return found
 
 
 def _critical(found: core.Threshold, joint: Joint, alpha: float, method: str = "auto", boxes: bool = False) -> Critical:
@@ -366,8 +353,8 @@ def _row_fields(witness: Any, joint: Joint, alpha: float) -> dict[str, Any]:
     return {"witness": witness, "p_x": joint.p_x.copy(), "x_labels": joint.x_labels}
 
 
-def _witness_encoder(found: core.Point, joint: Joint, alpha: float) -> Any:
-    encoding = from_native(found["encoder"].unpack(), joint)
+def _witness_encoder(found: core.Draft, joint: Joint, alpha: float) -> Any:
+    encoding = encoding_of(found, joint)
     if alpha == 0:
         return encoding.most_probable(joint)[0].astype(np.int64)
     if encoding.hard and joint.shape[0] * encoding.clusters > _LARGEST_DENSE_WITNESS:

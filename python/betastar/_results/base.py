@@ -1,6 +1,7 @@
 """What every result has in common."""
 
 import dataclasses
+import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
@@ -65,12 +66,12 @@ class Column[Scalar: np.generic]:
     """The attribute of the same name of each solution in a result, as an array."""
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
+        self._read = operator.attrgetter(name)
 
     def __get__(self, solutions: Iterable[Any] | None, owner: type) -> NDArray[Scalar]:
         if solutions is None:
             return self  # type: ignore[return-value]
-        return read_only(np.array([getattr(solution, self._name) for solution in solutions]))
+        return read_only(np.array(list(map(self._read, solutions))))
 
 
 def data_frame(columns: Mapping[str, Any]) -> DataFrame:
