@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 python=${PYTHON:-python3} remedy="set PYTHON to a newer interpreter"
 if [ -x .venv/bin/pip ]; then python=.venv/bin/python remedy="delete .venv"; fi
-needed=$(cat .python-version)
+needed=$(sed -n 's/^requires-python = ">=\(.*\)"/\1/p' pyproject.toml)
 if ! "$python" -c "import sys; sys.exit(sys.version_info < (${needed/./, }))"; then
   echo "betastar needs Python $needed or newer, but $python is $("$python" --version 2>&1): $remedy" >&2
   exit 1
