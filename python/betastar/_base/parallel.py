@@ -36,6 +36,7 @@ def run_tasks[Outcome](
     with Run(label, threads, progress, None) as (workers, report, _), contextlib.ExitStack() as cleanup:
         if executor is None and min(workers, len(tasks)) > 1:
             executor = cleanup.enter_context(ThreadPoolExecutor(workers, initializer=unbind_thread))
+        finishes: list[Callable[[], Outcome]]
         if executor is None:
             finishes = [partial(run_as_task, task, workers) for task in tasks]
         else:

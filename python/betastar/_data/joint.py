@@ -112,7 +112,7 @@ class Joint(Savable):
         given_bins: Bins = None,
         totals: Totals = None,
         notes: Notes = None,
-    ) -> Self:
+    ) -> Joint:
         """Count paired samples of any hashable labels. A 2-D array or a DataFrame is one tuple for each row.
 
         Each row is one sample, whatever its weight, unless `weights_are_counts`. Weighted rows that are the totals of
@@ -227,7 +227,7 @@ class Joint(Savable):
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     @classmethod
-    def from_targets(cls, joints: Any, weights: Any = None) -> Self:
+    def from_targets(cls, joints: Any, weights: Any = None) -> Joint:
         """The joint whose relevance is the weighted mean of I(Z;Yₖ) over several targets of the same X.
 
         `joints` is a list of joints or tables, or a dict that names them. Rows are matched by label, and all must have

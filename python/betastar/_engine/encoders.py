@@ -128,7 +128,7 @@ def _relevance(encoder: Any, source: Joint) -> float:
     joint = encoder.T @ source.table
     if source._given is None:
         return float(information(joint))
-    by_given = joint[:, source._columns] @ one_hot(source._given, source._given.max() + 1).to_scipy()
+    by_given = joint[:, source._columns] @ one_hot(source._given, int(source._given.max()) + 1).to_scipy()
     return max(float(information(joint) - information(by_given)), 0.0)
 
 

@@ -12,7 +12,8 @@ def at_beta(squares: Floats, beta: float | Floats) -> Floats:
     """½ log(ρ²(1 − β) / (β(1 − ρ²))) for each direction with ρ² > β. Several βs give a row each."""
     column = np.asarray(beta)[..., None]
     with np.errstate(all="ignore"):
-        return np.where(squares > column, np.log1p((squares - column) / (column * (1 - squares))) / 2, 0)
+        nats: Floats = np.where(squares > column, np.log1p((squares - column) / (column * (1 - squares))) / 2, 0)
+        return nats
 
 
 def relevance_of(squares: Floats, rates: Floats) -> Floats:

@@ -92,5 +92,8 @@ def _rows(solution: TableSolution, x: Any) -> NDArray[np.intp]:
         if line and edges and points and points.scale == line.scale and (np.diff(edges.values) > 0).all():
             side: Any = "left" if str(labels[0]).startswith("(") else "right"  # as pandas closes its intervals
             rows = np.append(0, _first_rows(solution))[np.searchsorted(edges.values, points.values, side)]
-            return np.where(np.isnan(points.values), len(labels) - 1 if labels[-1] is None else -1, rows)
+            placed: NDArray[np.intp] = np.where(
+                np.isnan(points.values), len(labels) - 1 if labels[-1] is None else -1, rows
+            )
+            return placed
     return rows_of(labels, columns[0] if isinstance(columns[0], list) else x)

@@ -103,7 +103,7 @@ def _of_windows(windows: Windows, blocks: int) -> Sample:
     counts = np.bincount(places, np.concatenate([counts for _, counts in tallies])).astype(np.int64)
     own_places = np.split(places, np.cumsum([len(seen) for seen, _ in tallies[:-1]], dtype=np.int64))
     parts = tuple((place, tally[1]) for place, tally in zip(own_places, tallies, strict=True))
-    return _without_empty_lines(*np.divmod(cells, width), counts, parts)
+    return _without_empty_lines(cells // width, cells % width, counts, parts)
 
 
 def _without_empty_lines(rows: Any, columns: Any, counts: Any, blocks: Any) -> Sample:

@@ -126,7 +126,8 @@ def _values(source: Source, column: Coded, mark: str | None) -> Floats:
     values = np.full(len(cells), np.nan)
     numbers = NumberReader(mark, source.delimiter, cells).read([cells[i] for i in filled])
     values[filled] = np.array(numbers, np.float64)
-    return values[column.codes]
+    by_record: Floats = values[column.codes]
+    return by_record
 
 
 def _weights(source: Source, header: bool | None, groups: Groups, mark: str | None) -> tuple[Floats, Floats]:

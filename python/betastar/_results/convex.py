@@ -105,7 +105,8 @@ class RateDistortion(_Proved, Result):
     @cached_property
     def marginal(self) -> Floats:
         """q(z)."""
-        return read_only(self.source.p_x @ self.encoder)
+        marginal: Floats = read_only(self.source.p_x @ self.encoder)
+        return marginal
 
     def __repr__(self) -> str:
         place = f"rate = {self.rate:.8g} bits, distortion = {self.distortion:.8g}, β = {self.beta:.6g}"

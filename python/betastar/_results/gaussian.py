@@ -132,7 +132,8 @@ class GaussianSolution(Solution, _NamesCounterparts):
             raise ValueError(f"x has shape {samples.shape}, but this Gaussian's X has {width} columns")
         if (order := column_order(x, self.source.x_labels, "x")) is not None:
             samples = samples[:, order]
-        return (samples - self.source.mean_x) @ self.projection.T
+        projected: Floats = (samples - self.source.mean_x) @ self.projection.T
+        return projected
 
     @cached_property
     def joint(self) -> Gaussian:

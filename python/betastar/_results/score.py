@@ -142,4 +142,7 @@ def gnid(first: Any, second: Any, source: Joint) -> Floats:
 
     largest = np.maximum(shared(first, first), shared(second, second))
     distance = largest - shared(first, second)
-    return np.where(np.minimum(largest, np.abs(distance)) > _ROUNDING, distance / np.maximum(largest, _ROUNDING), 0.0)
+    share: Floats = np.where(
+        np.minimum(largest, np.abs(distance)) > _ROUNDING, distance / np.maximum(largest, _ROUNDING), 0.0
+    )
+    return share

@@ -1,6 +1,6 @@
 """The jointly Gaussian pair that `beta_star`, `solve` and `frontier` take in place of a table."""
 
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,7 +68,7 @@ class Gaussian(Savable):
         *,
         weights_are_counts: bool = False,
         drop_unresolved: bool = False,
-    ) -> Self:
+    ) -> Gaussian:
         """The Gaussian with the sample covariances of `x` and `y`, which have one row (or one number) per sample.
 
         `weights` are relative, unless `weights_are_counts` says that they are how often each sample occurred.
