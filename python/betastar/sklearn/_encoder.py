@@ -174,7 +174,8 @@ class BottleneckEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         records, width = len(codes[0]), sum(table.shape[1] for table in tables)
         require_memory(8 * records * width, f"an output of {width:,} columns")
         if len(tables) == 1:
-            return tables[0].take(codes[0], axis=0)
+            output: NDArray[Any] = tables[0].take(codes[0], axis=0)
+            return output
         output = np.empty((width, records), tables[0].dtype)
         rows = iter(output)
         for table, own in zip(tables, codes, strict=True):
