@@ -41,6 +41,17 @@ def test_many_scores_are_those_of_a_loop(table, options):
             assert score.optimum.objective == pytest.approx(bs.solve(table, score.beta).objective, abs=2e-7)
 
 
+@pytest.mark.parametrize("alpha", [0, 1])
+def test_empty_and_equal_rows_do_not_disturb_the_distances(alpha):
+    curve = bs.frontier(MEANINGS[[0, 1, 1, 3, 4, 5, 6]] * [[1], [1], [2], [0], [1], [1], [1]], alpha=alpha)
+    for words, score in zip(WORDS[2:], curve.score_all(WORDS[2:]), strict=True):
+        pair = np.eye(7)[words], score.optimum.encoder
+        own, other, shared = (
+            oracles.mutual_information(pair[i].T * curve.source.p_x @ pair[j]) for i, j in ((0, 0), (1, 1), (0, 1))
+        )
+        assert score.gnid == pytest.approx(1 - shared / max(own, other), abs=1e-9)
+
+
 def test_gaps_meet_the_closed_form_of_a_symmetric_channel():
     flips = np.linspace(0.001, 0.45, 200)
     encoders = [[[1 - flip, flip], [flip / 3, 1 - flip / 3]] for flip in flips]

@@ -1,5 +1,6 @@
 #include "betastar/curve/fit.hpp"
 
+#include <bit>
 #include <map>
 
 #include "betastar/curve/crossing.hpp"
@@ -123,6 +124,30 @@ class HullReader {
   std::map<std::pair<double, double>, Crossing> straight_;  // by the costs at their ends
 };
 
+// What a fit needs of a crossing. Only the optimum at a relevance keeps its encoder.
+struct Reading {
+  Point optimum;
+  Point place;
+};
+
+// The targets by their places along the hull: the middle one, then the middles of the two halves, and so on. A solve
+// that halves a stretch serves more of the others than one near its end.
+std::vector<std::size_t> middles_first(const std::vector<Target>& targets, const Hull& hull) {
+  std::vector<std::pair<double, std::size_t>> places;
+  for (const Target& target : targets) {
+    const auto high = std::ranges::partition_point(hull, [&](const Point& point) { return target.beyond(point); });
+    const bool inside = high != hull.begin() && high != hull.end();
+    const double share = inside ? target.share_between(high[-1], *high) : target.amount;
+    places.emplace_back(static_cast<double>(high - hull.begin()) + share, places.size());
+  }
+  std::ranges::sort(places);
+  std::vector<std::size_t> order;
+  for (std::size_t stride = std::bit_floor(places.size()); stride > 0; stride /= 2) {
+    for (std::size_t rank = stride; rank <= places.size(); rank += 2 * stride) order.push_back(places[rank - 1].second);
+  }
+  return order;
+}
+
 }  // namespace
 
 std::vector<Fit> fit_encoders(Solver& solver, const std::vector<Point>& points, double critical,
@@ -130,20 +155,34 @@ std::vector<Fit> fit_encoders(Solver& solver, const std::vector<Point>& points, 
   Hull hull{solver.solve(kInfinity)};
   hull[0].beta = critical;
   for (const Point& point : points) add_to_hull(hull, point);
+  std::vector<Target> targets;
+  for (const Information& encoder : encoders) {
+    targets.push_back({Target::Axis::kRelevance, encoder.relevance});
+    targets.push_back({Target::Axis::kCost, solver.cost(encoder)});
+  }
+  const std::vector<std::size_t> order = middles_first(targets, hull);
   HullReader reader(solver, std::move(hull), encoders.size() > 1);
+  std::vector<Reading> readings(targets.size());
+  for (std::size_t done = 0; done < order.size(); ++done) {
+    solver.context().set_progress(static_cast<double>(done) / static_cast<double>(order.size()));
+    solver.context().checkpoint();
+    const Target& target = targets[order[done]];
+    Crossing crossing = reader.cross(target.axis, target.amount);
+    if (!crossing.hit) throw std::logic_error("a crossing has no place");
+    crossing.hit->encoder.reset();
+    if (!target.is_floor()) crossing.optimum.encoder.reset();
+    readings[order[done]] = {std::move(crossing.optimum), *std::move(crossing.hit)};
+  }
   std::vector<Fit> fits;
   for (const Information& encoder : encoders) {
-    solver.context().set_progress(static_cast<double>(fits.size()) / static_cast<double>(encoders.size()));
-    solver.context().checkpoint();
     const Point own{nullptr, encoder, solver.cost(encoder)};
-    const Crossing level = reader.cross(Target::Axis::kRelevance, encoder.relevance);
-    const Crossing above = reader.cross(Target::Axis::kCost, own.cost);
-    if (!level.hit || !above.hit) throw std::logic_error("a crossing has no place");
+    const Reading& level = readings[2 * fits.size()];
+    const Reading& above = readings[2 * fits.size() + 1];
     const double beta = level.optimum.beta;
-    const bool reached = level.hit->information.relevance >= encoder.relevance - solver.tolerance();
-    Fit& fit = fits.emplace_back(Fit{level.optimum, level.hit->objective(beta) - own.objective(beta),
-                                     reached ? own.cost - level.hit->cost : -kInfinity,
-                                     above.hit->information.relevance - encoder.relevance});
+    const bool reached = level.place.information.relevance >= encoder.relevance - solver.tolerance();
+    Fit& fit = fits.emplace_back(Fit{level.optimum, level.place.objective(beta) - own.objective(beta),
+                                     reached ? own.cost - level.place.cost : -kInfinity,
+                                     above.place.information.relevance - encoder.relevance});
     // Either search may be the one that fell short.
     if (above.optimum.status > std::max(fit.optimum.status, Status::kClusterLimit))
       fit.optimum.status = above.optimum.status;
