@@ -39,6 +39,11 @@ def tables() -> Iterator[Row]:
         stack = np.random.default_rng(0).integers(1, 100, shape)
         for name, call in calls.items():
             yield f"{shape[1]} × {shape[2]}, {name}", *_row(call, partial(bs.map_tables, call), stack, 1000)
+    rng = np.random.default_rng(0)
+    unlike = [rng.integers(1, 100, (rng.integers(2, 11), rng.integers(2, 7))) for _ in range(10_000)]
+    for form, listed in ("arrays", unlike), ("nested lists", [table.tolist() for table in unlike]):
+        for name, call in calls.items():
+            yield f"{form} up to 10 × 6, {name}", *_row(call, partial(bs.map_tables, call), listed, 1000)
 
 
 def scores() -> Iterator[Row]:
@@ -46,7 +51,7 @@ def scores() -> Iterator[Row]:
     likeness = np.exp(-((meanings[:, None] - meanings) ** 2) / 2)
     joint = bs.Joint.from_channel(1 / (1 + meanings), likeness / likeness.sum(axis=1, keepdims=True))
     lexicons = np.random.default_rng(0).integers(4, size=(5000, 9))
-    for alpha, count in (1, 100), (1, 5000), (0, 5000):
+    for alpha, count in (1, 100), (1, 5000), (0, 100), (0, 5000):
         curve = bs.frontier(joint, alpha=alpha)
         yield f"nine meanings, α = {alpha}", *_row(curve.score, curve.score_all, lexicons[:count], 100)
     if folder := os.environ.get("BETASTAR_DATA"):

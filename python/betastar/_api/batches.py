@@ -25,7 +25,7 @@ _MOST_CELLS = 1000  # beside a larger table's search, the cost of a call is unde
 
 
 def without_default_proof(function: Function) -> Function:
-    """On a small table, the proof that `beta_star` tries by default adds half again to the time."""
+    """On a small table, the proof that `beta_star` tries by default can double the time."""
     call, options = _unwrapped(function)
     return partial(function, certify=False) if call is beta_star and options.get("certify") is None else function  # type: ignore[call-arg]
 
