@@ -55,16 +55,16 @@ ClusterSearch::Outcome ClusterSearch::run(Mixture start, double beta, double ste
   return outcome;
 }
 
-bool ClusterSearch::gains_from(const Mixture& own, const Mixture& other, double beta) {
-  const Neighbours nearest = nearest_clusters(other, own, context());
+bool ClusterSearch::gains_from(const Refined& own, const Mixture& other) {
+  const double beta = own.beta;
+  const Neighbours nearest = nearest_clusters(other, own.mixture, context());
   std::vector<Peak> unlike;
   for (Index z = 0; z < other.size(); ++z) {
     if (nearest.distance[z] > policy::kJump * beta) unlike.push_back({.sqrt_decoder = other.sqrt_decoders.col(z)});
   }
   if (unlike.empty()) return false;
-  const Refined solution = refine(iteration_, own, {beta}, {});
   const PriceEffort effort{.most_steps = policy::kPricingSteps, .caution = policy::kCautionOnCurve};
-  Prices prices = Pricer(iteration_.sweep(), 0, std::move(unlike)).price(solution, beta, tolerance_ / 2, effort);
+  Prices prices = Pricer(iteration_.sweep(), 0, std::move(unlike)).price(own, beta, tolerance_ / 2, effort);
   for (Peak& column : prices.improving_columns) pricer_.remember(std::move(column.sqrt_decoder));
   return !prices.improving_columns.empty();
 }
@@ -131,6 +131,8 @@ Prices ClusterSearch::price(const Refined& solution, double beta, Breadth breadt
   }
   if (meticulous(clusters) && table().rows() <= 1024)
     effort.caution = options_.alone ? policy::kCautionAlone : policy::kCautionOnCurve;
+  if (!provable() && !polishes(clusters))
+    effort.least_value = policy::kLeastColumnGain * tolerance_ / (2 * solution.mixture.log_weights).exp().sum();
   if (capped_share() > 0) effort.enough_columns = std::max<Index>(limit_ - clusters, 1);
   Prices prices = pricer_.price(solution, beta, tolerance_ / 2, effort);
   if (breadth != Breadth::kFull) return prices;

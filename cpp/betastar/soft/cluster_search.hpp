@@ -28,7 +28,7 @@ class ClusterSearch {
   // ordinary optimum.
   void aim_at(std::optional<Aim> aim) { aim_ = aim, misses_ = 0; }
   // Whether a cluster of another optimum leads to a column that improves this one. The next search then starts there.
-  bool gains_from(const Mixture& own, const Mixture& other, double beta);
+  bool gains_from(const Refined& own, const Mixture& other);
   // Returns the local optimum, far within the tolerance and with no cluster merged away.
   Refined polish(const Mixture& start, double beta);
 

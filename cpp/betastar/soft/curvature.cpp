@@ -23,12 +23,32 @@ MatrixOf<float> log_ratios(const MatrixOf<float>& values, const std::vector<Inde
   return ratios;
 }
 
+// The inner products between columns, on and above the diagonal.
+MatrixOf<float> upper_products(const MatrixOf<float>& columns, Context& context) {
+  constexpr Index kPanel = std::max<Index>(Cells::size, 16);
+  const Index width = columns.cols();
+  MatrixOf<float> products = MatrixOf<float>::Zero(width, width);
+  context.parallel_for(ceil_div(width, kPanel), static_cast<double>(columns.size() * width) / 2, [&](Index panel, int) {
+    const Index first = panel * kPanel;
+    const Strided<const float> from{&columns(0, first), width};
+    add_column_products(from, std::min(kPanel, width - first), from, width - first, columns.rows(),
+                        {&products(first, first), width});
+  });
+  return products;
+}
+
+// target += factor * source, over the packs that a run touches. It must start at a whole pack.
+EIGEN_ALWAYS_INLINE void add_multiple(float factor, const float* source, Range run, float* target) {
+  for (Index k = run.begin; k < run.end; k += Cells::size)
+    fma(Cells(factor), Cells::load(source + k), Cells::load(target + k)).store(target + k);
+}
+
 }  // namespace
 
 double Curvature::cost(const Table& table, Index clusters) {
   const auto count = static_cast<double>(clusters);
   const auto lines = static_cast<double>(table.rows() + table.cols());
-  const double fit = 4 * count * count * (static_cast<double>(table.rows()) + count) + 100 * count * lines + 1e5;
+  const double fit = 2 * count * count * (static_cast<double>(table.rows()) + count) + 100 * count * lines + 1e5;
   return fit / (sweep_cost(table) * static_cast<double>(padded<float>(clusters)) + 1e5);
 }
 
@@ -64,7 +84,7 @@ void Curvature::fit(const Table& table, MatrixOf<float> joint, MatrixOf<float> s
     slopes.row(x).segment(count, count) = joint.row(x).head(count) * unit * units.tail(count);
   }
   // Clusters compete for rows, which couples them, and each has a curvature of its own.
-  MatrixOf<float> hessian = column_products(slopes, slopes, table.rows(), context).cast<float>();
+  MatrixOf<float> hessian = upper_products(slopes, context);
   const RowVector spreads = down(moved, shifts);
   for (Index z = 0; z < count; ++z) {
     hessian(z, z) += static_cast<float>(1 - beta * spreads[z] / (4 * weights_[z]));
@@ -78,28 +98,30 @@ void Curvature::fit(const Table& table, MatrixOf<float> joint, MatrixOf<float> s
   }
 }
 
+// Cholesky's method, a panel of rows at a time, so that nearly all of the work is one matrix product.
 bool Curvature::factorise(const MatrixOf<float>& hessian) {
   const Index size = 2 * count_;
   const Index width = hessian.cols();
-  factor_ = hessian.topRows(size);
-  for (Index j = 0; j < size; ++j) {
-    float* own = &factor_(j, 0);
-    own[j] += static_cast<float>(damping_);
-    for (Index k = j / Cells::size * Cells::size; k < width; k += Cells::size) {
-      const auto add = [&](Index i, Cells& sum) { sum = fma(Cells::load(&factor_(i, k)), Cells(factor_(i, j)), sum); };
-      std::array<Cells, 4> sums{0.0, 0.0, 0.0, 0.0};
-      Index i = 0;
-      for (; i + 4 <= j; i += 4) add(i, sums[0]), add(i + 1, sums[1]), add(i + 2, sums[2]), add(i + 3, sums[3]);
-      for (; i < j; ++i) add(i, sums[0]);
-      (Cells::load(own + k) - (sums[0] + sums[1] + sums[2] + sums[3])).store(own + k);
+  upper_.resize(size, width);
+  inverse_pivots_.setZero(width);
+  for (Index first = 0; first < size; first += Cells::size) {
+    const Index height = std::min(Cells::size, size - first);
+    upper_.block(first, first, height, width - first) = -hessian.block(first, first, height, width - first);
+    const Strided<const float> above{&upper_(0, first), width};
+    add_column_products(above, height, above, width - first, first, {&upper_(first, first), width});
+    for (Index j = first; j < first + height; ++j) {
+      float* own = &upper_(j, 0);
+      const auto pivot = static_cast<float>(damping_ - own[j]);
+      // A smaller pivot means that most of the damping went on making the curvature positive.
+      if (!(pivot > 0.7 * damping_)) return false;
+      inverse_pivots_[j] = 1 / std::sqrt(pivot);
+      std::fill(own + first, own + j + 1, 0.0F);
+      for (Index k = first; k < width; k += Cells::size) (Cells::load(own + k) * -inverse_pivots_[j]).store(own + k);
+      for (Index i = j + 1; i < first + height; ++i) add_multiple(own[i], own, {first, width}, &upper_(i, 0));
     }
-    // A smaller pivot means that most of the damping went on making the curvature positive.
-    if (!(own[j] > 0.7 * damping_)) return false;
-    const float inverse = 1 / std::sqrt(own[j]);
-    factor_.row(j).head(j).setZero();
-    factor_.row(j).tail(width - j) *= inverse;
-    own[j] = inverse;
   }
+  lower_.setZero(size, width);
+  for (Index j = 1; j < size; ++j) lower_.row(j).head(j) = upper_.col(j).head(j).transpose();
   return true;
 }
 
@@ -113,14 +135,13 @@ void Curvature::solve(MatrixOf<Real>& gradient, Context& context) const {
   });
   RowVector sides(size);
   sides << 4 * weights_ * along.head(count_), weights_ * gradient.row(rows).head(count_).template cast<double>();
-  RowVectorOf<float> step = (sides * scales_).cast<float>();
-  for (Index j = 0; j < size; ++j) {
-    step[j] *= factor_(j, j);
-    step.tail(size - j - 1) -= step[j] * factor_.row(j).segment(j + 1, size - j - 1);
-  }
-  for (Index j = size - 1; j >= 0; --j)
-    step[j] = (step[j] - (step.tail(size - j - 1) * factor_.row(j).segment(j + 1, size - j - 1)).sum()) * factor_(j, j);
-  sides = step.cast<double>() * scales_;
+  RowVectorOf<float> rest = RowVectorOf<float>::Zero(upper_.cols());
+  rest.head(size) = (sides * scales_).cast<float>();
+  for (Index j = 0; j < size; ++j)
+    add_multiple(-rest[j] * inverse_pivots_[j], &upper_(j, 0), {j - j % Cells::size, size}, rest.data());
+  rest *= inverse_pivots_;
+  for (Index j = size - 1; j > 0; --j) add_multiple(-rest[j] * inverse_pivots_[j], &lower_(j, 0), {0, j}, rest.data());
+  sides = (rest * inverse_pivots_).head(size).cast<double>() * scales_;
 
   gradient.row(rows).head(count_) = (sides.tail(count_) * weights_).template cast<Real>();
   along.head(count_) = sides.head(count_) - along.head(count_);

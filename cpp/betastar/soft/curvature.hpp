@@ -36,9 +36,10 @@ class Curvature {
   bool factorise(const MatrixOf<float>& hessian);
 
   Index count_ = 0;
-  double damping_ = 0.04;       // of the last fit
-  MatrixOf<float> directions_;  // of unit length, among square-root decoders
-  MatrixOf<float> factor_;      // Cholesky's upper one, with its diagonal inverted
+  double damping_ = 0.04;          // of the last fit
+  MatrixOf<float> directions_;     // of unit length, among square-root decoders
+  MatrixOf<float> upper_, lower_;  // Cholesky's factor and its transpose, with zeros for the diagonal
+  RowVectorOf<float> inverse_pivots_;
   RowVector weights_;
   RowVector scales_;  // of the coordinates: the moves, and then the relative weights
 };

@@ -21,6 +21,9 @@ inline constexpr double kFruitlessGain = 0.1;
 inline constexpr double kStaleGain = 100;
 // That columns must promise for the next round to be a sketch.
 inline constexpr double kSketchGain = 1000;
+// That a column must promise if it took the weight of a typical cluster, unless the gap is being polished. Below this,
+// searches of a tall table spent half their time on rounds that gained under 1e-8.
+inline constexpr double kLeastColumnGain = 0.3;
 // That a merge may lose. At 1e-3 neither misses nor time change.
 inline constexpr double kNegligibleLoss = 1e-5;
 // A rough refinement stops once a few updates gain less than this share of the objective.
@@ -43,8 +46,11 @@ inline constexpr double kMostPolishingUpdates = 1000;
 
 // Each starts with q(y|z)/p(y) at least this. At 0 there are 29 misses.
 inline constexpr double kLiftedTail = 1e-6;
-// Pairs in the history of L-BFGS. With 4 or 10, everyday frontiers take the same updates to within 3%.
-inline constexpr Index kHistory = 6;
+// Pairs in the history of L-BFGS. With 6, frontiers and solves take the same updates to within 1%.
+inline constexpr int kHistory = 4;
+// The preconditioned step is too short by about this factor. From 1.3 to 1.6 the updates are the same to 1%, and so
+// they are if the factor is measured from the last step.
+inline constexpr double kStretch = 1.5;
 // Updates between looks for clusters to merge: at first or after finding some, and otherwise.
 inline constexpr Index kSurveySoon = 3;
 inline constexpr Index kSurveyLater = 8;

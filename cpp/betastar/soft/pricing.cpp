@@ -277,9 +277,12 @@ Prices Pricer::price(const Refined& solution, double beta, double tolerance, Pri
                         .caution = effort.caution,
                         .tolerance = 0.1 * tolerance,
                         .horizon = std::clamp(1e6 / sweep_cost(table), rugged ? 100.0 : 15.0, 1e3),
-                        .most_steps = effort.most_steps};
+                        .most_steps = effort.most_steps,
+                        .to_beat = effort.least_value};
   std::vector<Peak> peaks;
-  const auto improves = [&](const Peak& peak) { return peak.lead > tolerance && peak.value > tolerance; };
+  const auto improves = [&](const Peak& peak) {
+    return std::min(peak.lead, peak.value) > std::max(tolerance, effort.least_value);
+  };
   const Index batch_size = std::clamp<Index>(kBatchCells / table.cols(), 32, 208);
   const Index batches = ceil_div(starts.size(), batch_size);
   for (Index batch = 0; batch < batches; ++batch) {

@@ -25,6 +25,7 @@ struct PriceEffort {
   Index from_groups = 0;
   double caution = 4;                        // see AscentPlan
   double share = 1;                          // of the fresh starts, where solves at nearby betas try the rest
+  double least_value = 0;                    // a column of no more beta log c is not worth a round
   std::optional<Index> enough_columns = {};  // once so many are found, the remaining starts are skipped
 };
 

@@ -5,43 +5,38 @@ namespace {
 
 // A step is taken to have used up at least the rest of the slope, which lets the next be five times as long at most.
 constexpr double kMostSlopeLeft = 0.8;
-// How far the newest pair may rescale the preconditioned step.
-constexpr double kLeastStretch = 0.5;
-constexpr double kMostStretch = 5;
-constexpr Index kLongestMemory = 16;
+
+// Calls body(i) for each i below Count, unrolled.
+template <int Count, class Body>
+EIGEN_ALWAYS_INLINE void unroll(const Body& body) {
+  [&]<int... Each>(std::integer_sequence<int, Each...>) {
+    (body(Each), ...);
+  }(std::make_integer_sequence<int, Count>{});
+}
 
 }  // namespace
 
-// Calls cell(offset) for each pack of a state. It returns two terms, which are summed in the metric.
+// Calls cell(offset, metric, sums) for each pack of a state, and returns the totals of its sums.
 template <class Real>
-template <class Cell>
-std::array<double, 2> QuasiNewton<Real>::sum_cells(const Cell& cell) const {
+template <std::size_t Count, class Cell>
+std::array<double, Count> QuasiNewton<Real>::sum_cells(const Cell& cell) const {
   using Pack = PackOf<Real>;
-  const auto add = [cell, rows = best.rows(), width = best.cols(), metrics = metric.data()](Range part, double* total) {
-    Pack first = 0.0;
-    Pack second = 0.0;
-    for (Index y = part.begin; y < part.end; ++y) {
-      const Real* own = metrics + (y + 1 == rows ? width : 0);
-      Pack row_first = 0.0;
-      Pack row_second = 0.0;
-      for (Index k = 0; k < width; k += Pack::size) {
-        const auto [one, other] = cell(y * width + k);
-        row_first = fma(one, Pack::load(own + k), row_first);
-        row_second = fma(other, Pack::load(own + k), row_second);
-      }
-      first = first + row_first;
-      second = second + row_second;
-    }
-    total[0] = first.sum();
-    total[1] = second.sum();
-  };
-  const double work = 6.0 * static_cast<double>(best.size());
-  if (work >= 2e5) {
-    const RowVector sums = sum_parts(context_, best.rows(), work, 2, add);
-    return {sums[0], sums[1]};
+  const auto add = [cell, rows = best.rows(), width = best.cols(), metrics = metric.data()](Range part, double* total)
+                       __attribute__((flatten)) {
+                         std::array<Pack, Count> sums;
+                         sums.fill(0.0);
+                         for (Index y = part.begin; y < part.end; ++y) {
+                           const Real* own = metrics + (y + 1 == rows ? width : 0);
+                           for (Index k = 0; k < width; k += Pack::size) cell(y * width + k, Pack::load(own + k), sums);
+                         }
+                         unroll<Count>([&](int i) { total[i] = sums[i].sum(); });
+                       };
+  std::array<double, Count> total;
+  if (const double work = 12.0 * static_cast<double>(best.size()); work >= 2e5) {
+    std::ranges::copy(sum_parts(context_, best.rows(), work, Count, add), total.begin());
+  } else {
+    add({0, best.rows()}, total.data());
   }
-  std::array<double, 2> total;
-  add({0, best.rows()}, total.data());
   return total;
 }
 
@@ -50,24 +45,25 @@ std::optional<double> QuasiNewton<Real>::judge(State& trial, State& slope, doubl
   using Pack = PackOf<Real>;
   double gain = 0;
   if (value_ > -kInfinity) {
-    if (std::ssize(pairs_) < memory_) {
-      pairs_.reserve(memory_);
+    if (std::ssize(pairs_) < policy::kHistory) {
+      pairs_.reserve(policy::kHistory);
       pairs_.emplace_back();
     } else {
       std::rotate(pairs_.begin(), pairs_.begin() + 1, pairs_.end());
     }
     resize_large(pairs_.back().step, best.rows(), best.cols());
     resize_large(pairs_.back().change, best.rows(), best.cols());
-    Real* steps = pairs_.back().step.data();
-    Real* changes = pairs_.back().change.data();
-    const auto store = [=, to = trial.data(), from = best.data(), old = gradient.data(),
-                        fresh = slope.data()](Index at) {
+    const auto store = [steps = pairs_.back().step.data(), changes = pairs_.back().change.data(), to = trial.data(),
+                        from = best.data(), old = gradient.data(),
+                        fresh = slope.data()](Index at, Pack own, auto& sums) {
       const Pack step = Pack::load(to + at) - Pack::load(from + at);
+      const Pack was = Pack::load(old + at);
+      const Pack now = Pack::load(fresh + at);
       step.store(steps + at);
-      (Pack::load(old + at) - Pack::load(fresh + at)).store(changes + at);
-      return std::pair(step * Pack::load(old + at), step * Pack::load(fresh + at));
+      (was - now).store(changes + at);
+      sums = {fma(step * own, was, sums[0]), fma(step * own, now, sums[1])};
     };
-    const auto [before, after] = sum_cells(store);
+    const auto [before, after] = sum_cells<2>(store);
     // Powell's damping: where the value is flat or curves upward, assume a slight downward curve, which lengthens the
     // step.
     if (before > 0 && after > kMostSlopeLeft * before)
@@ -86,56 +82,76 @@ std::optional<double> QuasiNewton<Real>::judge(State& trial, State& slope, doubl
   return std::max(gain, 0.0);
 }
 
-// The two-loop recursion, with each sum of vectors fused into the inner product that follows it.
+// The two-loop recursion runs on inner products alone, so that four passes serve any number of pairs.
 template <class Real>
-double QuasiNewton<Real>::propose(State& step, Preconditioner precondition) {
+template <int Count>
+double QuasiNewton<Real>::propose_from(State& step, Preconditioner precondition) {
   using Pack = PackOf<Real>;
-  resize_large(step, best.rows(), best.cols());
-  // Sets step = scale * from + factor * term, and returns step . left and left . right.
-  const auto pass = [&](double scale, const State& from, double factor, const State& term, const State& left,
-                        const State& right) {
-    return sum_cells([scale = Pack(scale), factor = Pack(factor), out = step.data(), from = from.data(),
-                      term = term.data(), left = left.data(), right = right.data()](Index at) {
-      const Pack sum = fma(factor, Pack::load(term + at), scale * Pack::load(from + at));
+  using Cells = std::array<const Real*, Count>;
+  using Numbers = std::array<double, Count>;
+  Cells steps;
+  Cells changes;
+  unroll<Count>([&](int i) { steps[i] = pairs_[i].step.data(), changes[i] = pairs_[i].change.data(); });
+  const Real* slope = gradient.data();
+  // Sets step = scale * from + the sum of factors * terms, and returns step . gradient.
+  const auto combine = [&](double scale, const Real* from, const Numbers& factors, const Cells& terms) {
+    std::array<Pack, Count> packs;
+    unroll<Count>([&](int i) { packs[i] = factors[i]; });
+    return sum_cells<1>([=, scale = Pack(scale), out = step.data()](Index at, Pack own, auto& sums) {
+      Pack sum = scale * Pack::load(from + at);
+      unroll<Count>([&](int i) { sum = fma(packs[i], Pack::load(terms[i] + at), sum); });
+      sums[0] = sums[0] + sum * own * Pack::load(slope + at);
       sum.store(out + at);
-      return std::pair(sum * Pack::load(left + at), Pack::load(left + at) * Pack::load(right + at));
-    });
+    })[0];
   };
-  const Index count = std::ssize(pairs_);
-  std::array<double, kLongestMemory> inverse_curvature;
-  std::array<double, kLongestMemory> along;
-  const State* from = &gradient;
-  const State* term = &gradient;
-  double factor = 0;
-  for (Index i = count - 1; i >= 0; --i) {
-    const auto [product, curvature] = pass(1, *from, factor, *term, pairs_[i].step, pairs_[i].change);
-    inverse_curvature[i] = curvature > (kSingle<Real> ? 1e-30 : 1e-200) ? 1 / curvature : 0;
-    along[i] = product * inverse_curvature[i];
-    from = &step;
-    term = &pairs_[i].change;
-    factor = -along[i];
+
+  Numbers inverse_curvature;
+  Numbers along;
+  const double scale = Count > 0 ? policy::kStretch : 1;
+  if constexpr (Count > 0) {
+    const auto products = sum_cells<2 * Count>([=](Index at, Pack own, auto& sums) {
+      const Pack with_slope = own * Pack::load(slope + at);
+      const Pack with_change = own * Pack::load(changes[Count - 1] + at);
+      unroll<Count>([&](int i) {
+        const Pack cell = Pack::load(steps[i] + at);
+        sums[i] = fma(cell, with_slope, sums[i]);
+        sums[Count + i] = fma(cell, with_change, sums[Count + i]);
+      });
+    });
+    for (int i = Count - 1; i >= 0; --i) {
+      auto& with_changes = pairs_[i].with_changes;
+      with_changes[Count - 1 - i] = products[Count + i];
+      inverse_curvature[i] = with_changes[0] > (kSingle<Real> ? 1e-30 : 1e-200) ? 1 / with_changes[0] : 0;
+      double left = products[i];
+      for (int j = i + 1; j < Count; ++j) left += along[j] * with_changes[j - i];
+      along[i] = -left * inverse_curvature[i];
+    }
   }
-  assign(step, *from + static_cast<Real>(factor) * *term, context_);
+  combine(1, slope, along, changes);
   precondition(step);
 
-  // The newest pair shows how far the preconditioner is out.
-  double scale = 1;
-  if (count > 0 && inverse_curvature[count - 1] > 0) {
-    assign(scratch_, pairs_.back().change, context_);
-    precondition(scratch_);
-    const double expected = sum_cells([left = scratch_.data(), right = pairs_.back().change.data()](Index at) {
-      return std::pair(Pack::load(left + at) * Pack::load(right + at), Pack(0.0));
-    })[0];
-    scale = std::clamp(1 / std::max(expected * inverse_curvature[count - 1], 1e-9), kLeastStretch, kMostStretch);
+  Numbers factors;
+  if constexpr (Count > 0) {
+    const auto products = sum_cells<Count>([=, from = step.data()](Index at, Pack own, auto& sums) {
+      const Pack cell = own * Pack::load(from + at);
+      unroll<Count>([&](int i) { sums[i] = fma(cell, Pack::load(changes[i] + at), sums[i]); });
+    });
+    for (int i = 0; i < Count; ++i) {
+      double reached = scale * products[i];
+      for (int j = 0; j < i; ++j) reached += factors[j] * pairs_[j].with_changes[i - j];
+      factors[i] = -along[i] - inverse_curvature[i] * reached;
+    }
   }
-  term = &gradient;
-  factor = 0;
-  for (Index i = 0; i < count; ++i) {
-    const State& change = pairs_[i].change;
-    factor = along[i] - inverse_curvature[i] * pass(std::exchange(scale, 1), step, factor, *term, change, change)[0];
-    term = &pairs_[i].step;
-  }
-  return std::abs(pass(scale, step, factor, *term, gradient, gradient)[0]) / 2;
+  return std::abs(combine(scale, step.data(), factors, steps)) / 2;
+}
+
+template <class Real>
+double QuasiNewton<Real>::propose(State& step, Preconditioner precondition) {
+  resize_large(step, best.rows(), best.cols());
+  constexpr auto kByCount = []<int... Count>(std::integer_sequence<int, Count...>) {
+    return std::array{&QuasiNewton::propose_from<Count>...};
+  }(std::make_integer_sequence<int, policy::kHistory + 1>{});
+  return (this->*kByCount[pairs_.size()])(step, precondition);
 }
 
 template <class Real>

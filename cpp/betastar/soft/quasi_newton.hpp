@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "betastar/kernels/state.hpp"
+#include "betastar/soft/policy.hpp"
 
 namespace betastar {
 
@@ -26,7 +27,7 @@ class QuasiNewton {
   // Turns a gradient into a step, in place.
   using Preconditioner = FunctionRef<void(State&)>;
 
-  QuasiNewton(Index memory, Context& context) : memory_(memory), context_(context) {}
+  explicit QuasiNewton(Context& context) : context_(context) {}
 
   // The value changes by the sum of metric * step * gradient. Row 0 is for the decoders, and row 1 for the weights.
   State metric;
@@ -53,12 +54,15 @@ class QuasiNewton {
   struct Pair {
     State step;
     State change;  // in the gradient, signed so that step . change is positive
+    // This step times its own change and that of each later pair, in the metric of that pair's time.
+    std::array<double, policy::kHistory> with_changes;
   };
 
-  template <class Cell>
-  std::array<double, 2> sum_cells(const Cell& cell) const;
+  template <std::size_t Count, class Cell>
+  std::array<double, Count> sum_cells(const Cell& cell) const;
+  template <int Count>
+  double propose_from(State& step, Preconditioner precondition);
 
-  Index memory_;
   Context& context_;
   std::vector<Pair> pairs_;  // oldest first
   State scratch_;

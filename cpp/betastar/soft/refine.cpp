@@ -15,7 +15,7 @@ namespace {
 // Of a value in double precision.
 constexpr double kRounding = 1e-14;
 // Single precision sees a gain of this many times beta noise^2. A long crawl may be noise alone, so it is cut short.
-constexpr double kLeastSingleGain = 100;
+constexpr double kLeastSingleGain = 10;
 constexpr Index kMostSingleUpdates = 300;
 // A weight is held as a multiple of its first value, and starts afresh once it is this many times more or less.
 constexpr double kWeightRange = 1e6;
@@ -30,6 +30,8 @@ constexpr double kSteepestRise = 4;
 // once.
 constexpr double kTailOfPromise = 3;
 constexpr double kStill = 1e-4;
+// Clusters that all hold this share of their rows barely meet, so no direction is slow and a promise is believed.
+constexpr double kApart = 0.99;
 // A young cluster holds less than this share of its rows.
 constexpr double kYoung = 0.04;
 constexpr double kLifeOfCurvature = 3;  // in updates
@@ -123,8 +125,7 @@ class Refiner {
     notes_.setZero(kNoteCount, trial_.cols());
     note(kUnit) = (start.log_weights - start.log_weights.maxCoeff()).exp().max(kLeastWeight);
     note(kUnit) /= note(kUnit).sum();
-    // Each pair of the history costs two states.
-    optimiser_ = std::make_unique<QuasiNewton<Real>>(trial_.size() > 500000 ? 4 : policy::kHistory, context_);
+    optimiser_ = std::make_unique<QuasiNewton<Real>>(context_);
     optimiser_->metric.resize(2, trial_.cols());
     gains_.reserve(32);
   }
@@ -261,8 +262,9 @@ class Refiner {
     };
     const Index longest = std::max<Index>(limits_.gain_share > 0 ? 4 : 8, count / 7);
     const Index span = limits_.gain_share > 0 ? longest : std::min(count / 4, longest);
+    const bool believed = vouched_for_ || note(kHeld).minCoeff() > kApart;
     const bool quiet = gain_over(span) + kTailOfPromise * promised <= enough || gain_over(longest) <= enough ||
-                       promised <= (vouched_for_ ? enough : kStill * limits_.gain);
+                       promised <= (believed ? enough : kStill * limits_.gain);
     if (!quiet || (steering_ != nullptr && !steering_->settled(enough, kInfinity, count_))) return false;
     if (updates_ > limits_.most_polishing_updates || (steering_ != nullptr && steering_->pinned())) return true;
 

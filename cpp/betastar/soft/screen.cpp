@@ -79,13 +79,15 @@ class Screen {
   Verdict judge(const Lane& lane, double lead, double distance) const {
     if (lane.value == -kInfinity) return Verdict::kGone;
     const double reach = distance / plan_.beta;
+    lead -= plan_.to_beat;
     if (lead > noise_) return Verdict::kDoubtful;
     // Around a known decoder the value falls with the square of the distance, and a new peak needs the higher powers to
     // overturn that. A column that is too near for them to do so is only on its way home.
     if (reach < kNearKnown && -lead - noise_ > plan_.caution * distance * reach)
       return reach < kAtKnown ? Verdict::kGone : Verdict::kLow;
     if (distance < kAtKnown / 10 * plan_.beta + kRoundedDistance) return Verdict::kGone;
-    if (lane.value + std::min(plan_.horizon, kLongestHorizon) * std::max(lane.pace, noise_) < 0) return Verdict::kLow;
+    if (lane.value + std::min(plan_.horizon, kLongestHorizon) * std::max(lane.pace, noise_) < plan_.to_beat)
+      return Verdict::kLow;
     return lane.pace > noise_ ? Verdict::kOpen : Verdict::kDoubtful;
   }
 

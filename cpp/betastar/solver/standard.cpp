@@ -170,7 +170,9 @@ std::optional<Point> StandardSolver::revisit(const Point& earlier, const Point& 
   const bool comparable = earlier.optimal() && !earlier.certified && earlier.warm_start() && later.warm_start();
   if (!comparable || (later.encoder == path_end_ && !path_.jumped()) || context().out_of_time()) return std::nullopt;
   const auto clusters = [&](const Point& point) { return Mixture::of_state(point.warm_start()->state, context()); };
-  if (!search_.gains_from(clusters(earlier), clusters(later), soft_beta(earlier.beta))) return std::nullopt;
+  if (recent_[1].first != earlier.encoder)
+    recent_[1] = {earlier.encoder, refine(iteration_, clusters(earlier), {soft_beta(earlier.beta)}, {})};
+  if (!search_.gains_from(recent_[1].second, clusters(later))) return std::nullopt;
   // The path goes on from where it was.
   Path path(context());
   std::swap(path, path_);
@@ -308,8 +310,10 @@ Point StandardSolver::search_dense(double beta, Mixture start, double& proved_op
   // A search cut short has no estimate of its own; the proved bound stands in.
   if (!outcome.finished()) point.gap = kInfinity;
   if (!point.optimal() || point.clusters() == 1) path_.clear();
-  if (point.optimal() && point.clusters() > 1 && !options_.alone)
-    path_.extend(std::move(outcome.refined.mixture), searched_beta);
+  if (point.optimal() && point.clusters() > 1 && !options_.alone) {
+    path_.extend(outcome.refined.mixture, searched_beta);
+    recent_[1] = std::exchange(recent_[0], {point.encoder, std::move(outcome.refined)});
+  }
   path_end_ = point.encoder;
   return point;
 }

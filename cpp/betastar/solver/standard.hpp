@@ -43,7 +43,8 @@ class StandardSolver final : public Solver {
   ClusterSearch search_;
   LargeSearch large_search_;
   Path path_;
-  SharedEncoder path_end_;  // of the last dense search
+  std::array<std::pair<SharedEncoder, Refined>, 2> recent_{};  // along the path, newest first
+  SharedEncoder path_end_;                                     // of the last dense search
   std::optional<Point> partition_;
   std::optional<Aim> aim_;  // of the search that is running
 };

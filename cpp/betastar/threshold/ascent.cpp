@@ -271,7 +271,8 @@ class Ascent {
       // A peak this near gains about the square of its distance.
       if (reach < std::min(kSameAsKnown, 2 * std::sqrt(plan_.tolerance / plan_.beta)))
         lanes_[k].live = lanes_[k].reported = false;
-      if (reach < kNearKnown && -best.lead > plan_.caution * best.distance * reach) lanes_[k].live = false;
+      if (reach < kNearKnown && plan_.to_beat - best.lead > plan_.caution * best.distance * reach)
+        lanes_[k].live = false;
     }
   }
 

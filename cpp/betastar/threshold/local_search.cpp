@@ -18,6 +18,9 @@ constexpr Index kLargestBatch = 4096;  // between looks at the work and the cloc
 constexpr double kSameGroup = 0.97;    // in Bhattacharyya's coefficient
 constexpr double kSameValue = 1e-9;
 constexpr double kPriceRange = 0.3;  // in multiples of beta
+// The ascent over the whole table goes on from a price's peaks. Against five recruitings, two miss no more points of
+// frontiers in under half the time; one misses 3 of 5,500 by over 1e-6 bits.
+constexpr Index kRecruitingsForPrice = 2;
 constexpr double kLocalBlend = 1e-6;
 
 // Peaks below this are given up.
@@ -72,6 +75,7 @@ std::vector<LocalPeak> LocalSearch::run(const LocalGoal& goal, const Vector& pro
     std::ranges::sort(seeds, std::greater{}, [](const Seed& seed) { return std::pair(seed.promise, seed.stream); });
   };
   rank();
+  if (goal.beta) return follow(seeds, goal, kRecruitingsForPrice, effort);
   follow(seeds, goal, 1, effort);
   started_ += std::ssize(seeds);
   rank();
