@@ -146,6 +146,7 @@ std::vector<Point> frontier_at(Solver& solver, std::vector<double> betas) {
     }
   };
   const auto trace = [&](Solver& own, Range run) {
+    own.share_search(count);
     for (Index i = run.begin; i < run.end; ++i) {
       solver.context().set_progress(first_pass * static_cast<double>(done++) / static_cast<double>(count));
       if (i + 1 == run.end) own.forget_failures();  // what it finds at the end is handed back to the others

@@ -48,7 +48,8 @@ ClusterSearch::ClusterSearch(Iteration& iteration, const SolveOptions& options, 
       tolerance_(scaled_tolerance(table(), options)) {}
 
 ClusterSearch::Outcome ClusterSearch::run(Mixture start, double beta, double step) {
-  share_ = options_.alone ? 1 : std::clamp(step / policy::kStepForFullSearch, policy::kLeastShare, 1.0);
+  const double share = std::max({step / policy::kStepForFullSearch, policy::kLeastShare, policy::kLeastSearches / points_});
+  share_ = options_.alone ? 1 : std::min(share, 1.0);
   Outcome outcome = grow(cut_to_limit(std::move(start), beta), beta);
   // A limit that is not the caller's hands over to the search for thousands of clusters.
   if (options_.clusters > 1) capped_share() == 0 ? exchange(outcome) : exchange_roughly(outcome);

@@ -37,6 +37,8 @@ class ClusterSearch {
   // With the clusters used up, the gap is far above the tolerance, and the last digits of a costly search are not worth
   // their time. This is the share of the objective that it may neglect.
   double capped_share() const;
+  // With few points on a curve, each must try more of the fresh starts.
+  void share_among(Index points) { points_ = static_cast<double>(points); }
   // Makes the next search try exchanges even if they have just failed at a beta nearby.
   void renew_exchanges() { exchange_failed_at_ = kInfinity; }
   // Returns the updates since this was last called, and renews their allowance.
@@ -74,6 +76,7 @@ class ClusterSearch {
   Index limit_;
   double tolerance_;
   Index updates_ = 0;
+  double points_ = kInfinity;
   double share_ = 1;      // of the fresh starts
   Index widening_ = 1;    // above 1 while searches that try only some rows keep finding columns
   bool crowded_ = false;  // the last search found more columns than there was room for

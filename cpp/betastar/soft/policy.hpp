@@ -109,6 +109,8 @@ inline constexpr Index kMostMisses = 30;
 // shares save 10% of the time, and make 5 misses of over 1e-6 bits instead of 2. All at every point take 30% longer.
 inline constexpr double kStepForFullSearch = 0.25;
 inline constexpr double kLeastShare = 0.1;
+// However short the steps, the points make this many full searches in all.
+inline constexpr double kLeastSearches = 3;
 // Where there was one column there are often more, so the share then grows by this factor.
 inline constexpr double kShareAfterColumns = 3;
 // The step that a start from a cluster for each row counts as, since nearly every cluster descends from one of those.

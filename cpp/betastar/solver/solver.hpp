@@ -58,6 +58,8 @@ class Solver {
   virtual std::unique_ptr<Solver> sibling(const SolveOptions& /*options*/, Context& /*context*/) const {
     return nullptr;
   }
+  // The next solves are among so many along a curve, which share out one search for new clusters.
+  virtual void share_search(Index /*points*/) {}
   // The next solve tries again what has just failed at a beta nearby.
   virtual void forget_failures() {}
 

@@ -23,6 +23,7 @@ class StandardSolver final : public Solver {
   bool traces_upward(double beta) const override;
   bool needs_short_steps() const override { return !allows(table().rows()) || !starts_sharp(0); }
   std::unique_ptr<Solver> sibling(const SolveOptions& options, Context& context) const override;
+  void share_search(Index points) override { search_.share_among(points); }
   void forget_failures() override { search_.renew_exchanges(); }
 
  private:
