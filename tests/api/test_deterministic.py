@@ -103,6 +103,36 @@ def test_binary_y_equals_the_best_cuts(seed):
         assert best.objective == pytest.approx(quantiser_by_cuts(table, beta, 4), abs=1e-12)
 
 
+def quantiser_by_every_start(table, beta, limit):
+    table = table[np.argsort(table[:, 1] / table.sum(axis=1))] / table.sum()
+    sums = np.vstack([[0, 0], table.cumsum(axis=0)])
+    runs = (sums - sums[:, None]).clip(0)
+    values = (1 - beta) * bits(runs.sum(axis=2, keepdims=True), 2) - bits(runs, 2)
+    values[np.tril_indices(len(sums), -1)] = -np.inf
+    best = values[0]
+    for _ in range(limit - 1):
+        best = (best[:, None] + values).max(axis=0)
+    return best[-1] + bits(sums[-1])
+
+
+LONG_BINARY = {
+    "plain": lambda rng: rng.gamma(0.5, size=(530, 2)),
+    "light rows": lambda rng: rng.gamma(1, size=(300, 2)) * 0.1 ** rng.uniform(0, 12, (300, 1)),
+    "clumps": lambda rng: rng.dirichlet([1, 1], 5).repeat(64, axis=0) * (1 + 1e-9 * rng.random((320, 2))),
+    "zeros": lambda rng: rng.poisson(20 * rng.gamma(0.4, size=(400, 2))) + np.array([1, 0]),
+}
+
+
+@pytest.mark.parametrize("kind", LONG_BINARY)
+def test_no_start_of_a_run_is_wrongly_passed_over(kind):
+    table = LONG_BINARY[kind](np.random.default_rng(0))
+    critical = bs.beta_star(table, alpha=0).value
+    for share, limit in [(0, 2), (0, 11), (1e-4, 3), (1e-4, 9), (0.01, None), (0.3, None), (0.99, None)]:
+        best = bs.solve(table, share * critical, alpha=0, clusters=limit)
+        assert best.certified
+        assert best.objective == pytest.approx(quantiser_by_every_start(table, best.beta, limit or 60), abs=1e-12)
+
+
 def test_one_bit_of_a_gaussian_channel_is_its_sign():
     received = np.linspace(-5, 5, 2000)
     table = np.exp(-((received[:, None] - [-1, 1]) ** 2) / 2)

@@ -8,13 +8,17 @@ namespace {
 
 // Each trades the size of the tables that get a proved optimum against the longest wait for one.
 constexpr double kMostSubsetCells = 0x1p31;
-constexpr Index kMostRunRows = 30000;
+constexpr Index kMostRunRows = 100000;
 constexpr double kMostRunSteps = 1e11;
+// Under a limit on the runs, about this many starts are tried for each.
+constexpr double kStartsForRun = 100;
 
 double run_layers(const Table& table, Index limit) { return limit < table.rows() ? static_cast<double>(limit) : 1; }
 
 bool fits_runs(const Table& table, Index limit) {
-  const double steps = static_cast<double>(table.rows() * table.rows()) * run_layers(table, limit);
+  const auto rows = static_cast<double>(table.rows());
+  const double layers = run_layers(table, limit);
+  const double steps = rows * layers * std::min(rows, kStartsForRun * layers);
   return table.plain() && table.cols() == 2 && table.rows() <= kMostRunRows && steps <= kMostRunSteps;
 }
 
