@@ -153,13 +153,24 @@ Labels nearest_groups(const MixedRows& rows, const Matrix& decoder) {
   for (Index x = 0; x < rows.size(); ++x) {
     Pack best = -kInfinity;
     Pack where = 0.0;
-    for (Index z = 0; z < width; z += Pack::size) {
-      Pack score = 0.0;
-      for (Index cell = rows.starts[x]; cell < rows.starts[x + 1]; ++cell)
-        score = fma(rows.masses[cell], Pack::load(&logs(rows.columns[cell], z)), score);
-      where = select(score > best, Pack::load(&places[z]), where);
-      best = max(best, score);
-    }
+    // Each sum waits for its last term, so several packs are summed side by side.
+    const auto scan = [&]<Index kPacks>(Index z) {
+      for (; z + kPacks * Pack::size <= width; z += kPacks * Pack::size) {
+        std::array<Pack, kPacks> scores;
+        scores.fill(0.0);
+        for (Index cell = rows.starts[x]; cell < rows.starts[x + 1]; ++cell) {
+          const double* terms = &logs(rows.columns[cell], z);
+          for (Index i = 0; i < kPacks; ++i)
+            scores[i] = fma(rows.masses[cell], Pack::load(terms + i * Pack::size), scores[i]);
+        }
+        for (Index i = 0; i < kPacks; ++i) {
+          where = select(scores[i] > best, Pack::load(&places[z + i * Pack::size]), where);
+          best = max(best, scores[i]);
+        }
+      }
+      return z;
+    };
+    scan.operator()<1>(scan.operator()<2>(scan.operator()<4>(0)));
     labels[x] = static_cast<std::int32_t>(select(best < best.largest(), Pack(0.0), where).largest());
   }
   return labels;

@@ -71,8 +71,7 @@ class Fit {
       Pack highest = -kInfinity;
       for (Index j = 0; j < width_; j += Pack::size) {
         Pack logit = Pack::load(&log_weights[j]);
-        for (Index i = rows_.starts[x]; i < rows_.starts[x + 1]; ++i)
-          logit = logit + Pack::load(&factors_(rows_.members[i], j));
+        for (const Index cell : rows_.cells_of(x)) logit = logit + Pack::load(&factors_(cell, j));
         logit.store(&logits_[j]);
         highest = max(highest, logit);
       }
@@ -95,9 +94,10 @@ class Fit {
   void step(RowPrior& prior, const RowVector& p_y) {
     shares_.setZero(std::ssize(rows_.cells), width_);
     const double likelihood = expect(prior, [&](Index x, const double* shares) {
-      for (Index j = 0; j < width_; j += Pack::size) {
-        const Pack share = Pack::load(shares + j);
-        for (Index i = rows_.starts[x]; i < rows_.starts[x + 1]; ++i) share.add_to(&shares_(rows_.members[i], j));
+      const Index width = width_;
+      double* sums = shares_.data();
+      for (const Index cell : rows_.cells_of(x)) {
+        for (Index j = 0; j < width; j += Pack::size) Pack::load(shares + j).add_to(sums + cell * width + j);
       }
     });
     prior.score = likelihood - charge(rows_.cols) * static_cast<double>(count_ - 1);

@@ -2,6 +2,8 @@
 // component that is plain shrinkage, and with a large strength the rows fall into a few kinds that are each alike.
 #pragma once
 
+#include <span>
+
 #include "betastar/grouping/categories.hpp"
 
 namespace betastar {
@@ -10,6 +12,9 @@ namespace betastar {
 struct DistinctRows {
   explicit DistinctRows(const MatrixView& counts);
   Index size() const { return std::ssize(repeats); }
+  std::span<const std::int32_t> cells_of(Index x) const {
+    return {&members[starts[x]], members.data() + starts[x + 1]};
+  }
 
   // A count in a column. A row's total is the count in the column after the last.
   struct Cell {
