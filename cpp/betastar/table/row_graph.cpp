@@ -217,6 +217,7 @@ RowGraph::RowGraph(const Table& table, Context& context) {
 
 // Each row keeps its own nearest, and the closest kNearest of the rows that chose it.
 void RowGraph::link(const std::vector<Edge>& nearest, Index rows, Context& context) {
+  if (context.out_of_time()) return starts_.resize(rows + 1, 0);
   std::vector<Edge> choosers(nearest.size(), {-1, 0});
   for (Index i = 0; i < std::ssize(nearest); ++i) {
     if (i % 65536 == 0) context.checkpoint();

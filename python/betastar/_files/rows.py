@@ -21,7 +21,7 @@ def extent(cells: list[str]) -> int:
 
 
 def filled(cells: list[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
+    return sum(map(bool, map(str.strip, cells)))
 
 
 def padded(cells: list[str], width: int) -> list[str]:
