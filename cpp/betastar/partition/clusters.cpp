@@ -53,6 +53,7 @@ Clusters::Clusters(const Level& level, const Labels& labels, Index slots, bool s
       for (const Index x : members[z]) profiles_[z].add(row(x), cols_);
     }
   });
+  for (reach_ = slots; reach_ > 0 && sizes_[reach_ - 1] == 0;) --reach_;
   if (level.given() != nullptr) given_ = std::make_unique<Clusters>(*level.given(), labels, slots, screened, context);
   worker(0).probe.work = kSummingCost * static_cast<double>(channel.stored()) + kComparisonCost * slots;
   if (!screened) return;
@@ -104,6 +105,8 @@ Pooling Clusters::pooling(Worker& worker, Index z, bool inside) const {
 void Clusters::add(const Cells& cells, double weight, Index rows, Index z) {
   const bool was_empty = sizes_[z] == 0;
   sizes_[z] += static_cast<std::int32_t>(rows);
+  reach_ = std::max(reach_, z + 1);
+  while (reach_ > 0 && sizes_[reach_ - 1] == 0) --reach_;
   weights_[z] = sizes_[z] > 0 ? std::max(weights_[z] + weight, 0.0) : 0;
   if (screened()) screen_(cols_, z) = screened_weight(z);
   if (!was_empty && sizes_[z] > 0)
@@ -130,6 +133,7 @@ void Clusters::merge(const Worker& worker, Index from, Index to) {
 
 void Clusters::screen(Worker& worker, Index inside, const Merit& merit) const {
   const Index width = screen_.cols();
+  const Index reach = reach_;
   const Cells cells = worker.probe.cells();
   const float* screen = screen_.data();
   float* shared = worker.shared.setZero(width).data();
@@ -143,14 +147,14 @@ void Clusters::screen(Worker& worker, Index inside, const Merit& merit) const {
   // A sparse row's columns are scattered beyond the cache, so each is fetched a few cells ahead.
   const Index ahead = cells.columns != nullptr ? ceil_div(512, width) : 0;
   const auto fetch = [=](Index i) {
-    for (Index z = 0; z < width; z += 16) Eigen::internal::prefetch(screen + cells.columns[i] * width + z);
+    for (Index z = 0; z < reach; z += 16) Eigen::internal::prefetch(screen + cells.columns[i] * width + z);
   };
   for (Index i = 1; i < std::min(ahead, cells.size); ++i) fetch(i);
   for (Index i = 0; i < cells.size; ++i) {
     if (ahead > 0 && i + ahead < cells.size) fetch(i + ahead);
     const float* masses = screen + (cells.columns != nullptr ? cells.columns[i] : i) * width;
     const double mass = cells.scale * cells.values[i];
-    for (Index z = 0; z < width; z += Floats::size) pool(mass, masses, z).add_to(shared + z);
+    for (Index z = 0; z < reach; z += Floats::size) pool(mass, masses, z).add_to(shared + z);
   }
   if (given_) {
     given_->screen(*worker.given, inside, {});
@@ -215,6 +219,13 @@ void Clusters::add_candidates(Worker& worker, Index own) const {
     if (z != own && sizes_[z] > 0 && std::find(candidates.begin(), end, z) == end) *end++ = z;
   }
   candidates.erase(end, candidates.end());
+  fetch(candidates);
+}
+
+// Many clusters lie beyond the cache, and each is two steps away. So all are sent for before any is compared.
+void Clusters::fetch(std::span<const std::int32_t> clusters) const {
+  for (const Index z : clusters) Eigen::internal::prefetch(&profiles_[z]), Eigen::internal::prefetch(&weights_[z]);
+  for (const Index z : clusters) profiles_[z].cells().fetch(64);
 }
 
 }  // namespace betastar

@@ -76,6 +76,7 @@ class Clusters {
     float root = 0;  // of q(y|z)
   };
   float screened_weight(Index z) const;
+  void fetch(std::span<const std::int32_t> clusters) const;
   void add(const Cells& cells, double weight, Index rows, Index z);
 
   const Level& level_;
@@ -83,6 +84,7 @@ class Clusters {
   std::vector<Profile> profiles_;
   Vector weights_;
   std::vector<std::int32_t> sizes_;  // in rows
+  Index reach_ = 0;                  // the slots from here on are empty
   MatrixOf<float> screen_;           // q(y,z), and then a row for q(z)
   std::unique_ptr<Clusters> given_;  // the same clusters on the level's `given`
   std::vector<Leader> leaders_;      // a few for each column

@@ -27,15 +27,6 @@ constexpr int kMostSplitPasses = 4;
 
 constexpr float kNever = -std::numeric_limits<float>::infinity();
 
-// Rows are visited in no order that the processor could foresee.
-void fetch_row(const MatrixView& channel, Index x) {
-  const Cells cells = Cells::of_row(channel, x, 1);
-  for (Index i = 0; i < std::min<Index>(cells.size, 128); i += 8) {
-    Eigen::internal::prefetch(cells.values + i);
-    if (cells.columns != nullptr) Eigen::internal::prefetch(cells.columns + i);
-  }
-}
-
 }  // namespace
 
 void shuffle(std::vector<Index>& items, Random& random) {
@@ -168,7 +159,8 @@ double Partition::pass(std::span<const Index> rows, const Goal& goal) {
     context_.parallel_for(tasks, 4 * row_cost * static_cast<double>(count), [&](Index task, int index) {
       const Range part = share(count, tasks, task);
       for (Index i = part.begin; i < part.end; ++i) {
-        if (i + 1 < count) fetch_row(level_.channel(), some[i + 1]);
+        // Rows are visited in no order that the processor could foresee.
+        if (i + 1 < count) Cells::of_row(level_.channel(), some[i + 1], 1).fetch(128);
         find_wish(some[i], goal.beta, clusters_->worker(index));
       }
     });

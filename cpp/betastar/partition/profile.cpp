@@ -101,10 +101,15 @@ double Probe::shared_with(const Profile& profile, bool inside) {
   const auto pair_up = [&](Index size, const auto& pair) {
     mine = mine_.data();
     count = 0;
-    for (Index i = 0; i < size; ++i) {
-      const auto [a, b] = pair(i);
-      mine_[count] = a, theirs_[count] = b;
-      count += std::min(a, b) > 0 ? 1 : 0;
+    // The pairs are marked first. Storing each at a place that depends on the last would hold up every load.
+    for (Index first = 0; first < size; first += kMarks) {
+      std::uint64_t marks = 0;
+      for (Index i = std::min(kMarks, size - first); i-- > 0;) {
+        const auto [a, b] = pairs_[i] = pair(first + i);
+        marks = 2 * marks + (std::min(a, b) > 0 ? 1 : 0);
+      }
+      for (; marks != 0; marks &= marks - 1, ++count)
+        std::tie(mine_[count], theirs_[count]) = pairs_[std::countr_zero(marks)];
     }
   };
   if (cells_.columns == nullptr) {
@@ -113,7 +118,7 @@ double Probe::shared_with(const Profile& profile, bool inside) {
     for (Index i = 0; i < count; ++i) theirs_[i] = other.values[cells_.columns[i]];
   } else if (other.size <= kLookUpFactor * cells_.size) {
     const double* spread = by_column();
-    pair_up(other.size, [&](Index i) { return std::pair(spread[other.columns[i]], other.values[i]); });
+    pair_up(other.size, [spread, other](Index i) { return std::pair(spread[other.columns[i]], other.values[i]); });
   } else {
     their_scale = 1;
     pair_up(cells_.size, [&](Index i) { return std::pair(cells_.values[i], profile.look_up(cells_.columns[i])); });

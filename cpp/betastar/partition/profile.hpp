@@ -30,6 +30,14 @@ struct Cells {
     return {matrix.sparse() ? matrix.columns + matrix.starts[row] : nullptr, cells.data(), cells.size(), scale};
   }
 
+  // Sends for up to `most` of them, which are soon to be read.
+  void fetch(Index most) const {
+    for (Index i = 0; i < std::min(size, most); i += 8) {
+      Eigen::internal::prefetch(values + i);
+      if (columns != nullptr) Eigen::internal::prefetch(columns + i);
+    }
+  }
+
   // Calls visit(y, mass) for those that are not zero.
   template <class Visit>
   void for_each(const Visit& visit) const {
@@ -83,6 +91,8 @@ class Probe {
   double work = 0;  // in the units of partition_policy
 
  private:
+  static constexpr Index kMarks = 64;  // the bits of a word
+
   const double* by_column();
 
   Index cols_;
@@ -94,6 +104,7 @@ class Probe {
   std::vector<std::int32_t> spread_columns_;
   bool spread_ = false;
   std::vector<double> mine_, theirs_;
+  std::array<std::pair<double, double>, kMarks> pairs_;
 };
 
 }  // namespace betastar
