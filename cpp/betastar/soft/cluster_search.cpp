@@ -100,9 +100,8 @@ double ClusterSearch::capped_share() const {
 }
 
 Aim ClusterSearch::aim_near(double beta, Index clusters) const {
-  const double fall = clusters >= std::min(limit_, table().rows()) ? policy::kFullFall
-                      : growing_                                   ? policy::kGrowingFall
-                                                                   : policy::kSteeredFall;
+  const bool full = clusters >= (options_.clusters > 0 ? std::min(limit_, table().rows()) : table().rows());
+  const double fall = full ? policy::kFullFall : growing_ ? policy::kGrowingFall : policy::kSteeredFall;
   return {aim_->target, std::max(fall * beta, aim_->lowest), std::min(policy::kSteeredRise * beta, aim_->highest)};
 }
 
@@ -221,7 +220,8 @@ ClusterSearch::Outcome ClusterSearch::grow(Mixture mixture, double beta) {
                               .gain_share = crowded_ ? capped_share() : 0};
     Outcome round{local_optimum(std::move(mixture), beta, limits), {}};
     beta = round.refined.beta;
-    if (round.refined.pinned) {
+    const bool outgrown = options_.clusters == 0 && limit_ < table().rows() && round.refined.mixture.size() >= limit_;
+    if (round.refined.pinned && !outgrown) {
       if (++misses_ > policy::kMostMisses || beta <= aim_->lowest) aim_.reset();
       mixture = std::move(round.refined.mixture);
       promised = kInfinity;

@@ -141,8 +141,8 @@ Survey survey(IterationOf<Real>& iteration, MatrixOf<Real>& mass, std::span<Merg
   const Tradeoff at = iteration.tradeoff();
   for (Index i = 0; i < std::ssize(merges); ++i) {
     const Index first = kSumsPerMerge * i;
-    merges[i].gain =
-        at.beta * information_of_split(&by_x[width + first], at.alpha) - information_of_split(&by_y[first]);
+    merges[i].rate = information_of_split(&by_x[width + first], at.alpha);
+    merges[i].gain = at.beta * merges[i].rate - information_of_split(&by_y[first]);
     if (table.conditional()) merges[i].gain += information_of_split(&by_given[first]);
   }
   return {bound, by_x.head(width)};

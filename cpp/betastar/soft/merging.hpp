@@ -12,6 +12,7 @@ struct Merge {
   Index lighter;
   Index heavier;
   double gain = 0;  // exact, and additive over separate pairs
+  double rate = 0;  // that it saves, for alpha = 1
 };
 
 // Pairs each of the clusters with its nearest neighbour, where their squared distance is below its `reach`.

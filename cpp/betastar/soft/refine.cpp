@@ -289,13 +289,16 @@ class Refiner {
   bool prune() {
     if (count_ == 1) return false;
     choose_merges(merges_, count_, -limits_.negligible, count_);
-    for (const Merge& pair : merges_) merge(pair);
+    for (const Merge& pair : merges_) {
+      if (steering_ == nullptr || steering_->spares(pair.rate, pair.gain + limits_.negligible)) merge(pair);
+    }
 
     std::vector<ColumnMove> moves;
     for (Index z = count_ - 1; z >= 0 && count_ > 1; --z) {
       // A cluster is dying if Newton's step for its weight would end far below zero.
       const double fall = -optimiser_->gradient(rows_, z) / beta() - noise_;
-      const bool dying = tradeoff_.alpha == 1 && gains_.size() > 1 && notes_(kHeld, z) < policy::kDying * fall;
+      const bool dying = tradeoff_.alpha == 1 && gains_.size() > 1 && notes_(kHeld, z) < policy::kDying * fall &&
+                         (steering_ == nullptr || steering_->spares_cluster(z, notes_(kWeight, z), beta() * fall));
       if (!dying && notes_(kUpdated, z) > kLeastMass) continue;
       if (dying) report_dropped(z);
       moves.push_back({--count_, z});

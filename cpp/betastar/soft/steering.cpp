@@ -35,6 +35,8 @@ bool Steering::repeats(const MatrixOf<Real>& slope, Index count, double bound, d
                        double noise) {
   const Target& target = aim_.target;
   const double overshoot = target.overshoot(bound, rate, beta_);
+  // One cluster has no rate at any beta.
+  if (count == 1) aim_.lowest = aim_.highest = first_beta_;
   const bool probing = response_ == 0 && repeats_ == 0;
   const double apart = repeats_ > 0 ? std::log(beta_ / last_.beta) : 0;
   if (repeats_ > 0 && (response_ == 0 || std::abs(apart) > kAboveNoise * noise)) {
@@ -97,11 +99,28 @@ void Steering::predict(const MatrixOf<Real>& best, const MatrixOf<Real>& trial, 
     }
   };
   const double along = sum_parts(context_, best.rows(), 6.0 * static_cast<double>(best.size()), 1, add)[0];
-  beta_ = moved(best_.beta, best_.overshoot - along / best_.beta);
+  beta_ = moved(best_.beta, best_.overshoot - spared_ - along / best_.beta);
+}
+
+bool Steering::spares(double rate, double gain) {
+  // At a limit of beta, rate is lost at Phi's own price until the overshoot is gone.
+  const double free = !best_.pinned ? 0 : best_.overshoot > 0 ? best_.overshoot : kInfinity;
+  const auto cost = [&](double spared) {
+    const double missing = best_.pinned ? std::max(spared - free, 0.0) : spared;
+    return best_.beta * missing * missing / (2 * response_);
+  };
+  if (cost(spared_ + rate) - cost(spared_) > gain) return false;
+  spared_ += rate;
+  return true;
+}
+
+bool Steering::spares_cluster(Index z, double weight, double gain) {
+  return spares(-weight * change_(change_.rows() - 1, z) / best_.beta, weight * gain);
 }
 
 void Steering::accept() {
   best_ = last_;
+  spared_ = 0;
   // Where the encoder is all but hard, its rate can be a staircase in beta. The clusters then settle at one beta first.
   unrewarded_ = std::max<Index>(unrewarded_ - 2, 0);
   if (unrewarded_ > kMostUnrewarded) aim_.lowest = aim_.highest = beta_;

@@ -33,7 +33,11 @@ class Steering {
   template <class Real>
   void predict(const MatrixOf<Real>& best, const MatrixOf<Real>& trial, const MatrixOf<Real>& metric, Index count);
   // The same for the best point itself, or for a step whose effect is unknown.
-  void predict() { beta_ = moved(best_.beta, best_.overshoot); }
+  void predict() { beta_ = moved(best_.beta, best_.overshoot - spared_); }
+  // Whether the best point can do without this much of its rate for a gain in Phi, which it is then taken to do. The
+  // second asks that of a cluster, given the gain for each unit of its weight.
+  bool spares(double rate, double gain);
+  bool spares_cluster(Index z, double weight, double gain);
   // One cluster takes another's place.
   void move_column(Index from, Index to);
 
@@ -63,6 +67,7 @@ class Steering {
   MatrixOf<float> change_;  // the derivative of the slope
   Matrix earlier_slope_;    // of the update that is being repeated
   Index repeats_ = 0;
+  double spared_ = 0;
   Index unrewarded_ = 0;  // the recent updates, less two for each that was accepted
   Reading last_, best_;
 };
