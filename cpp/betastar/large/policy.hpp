@@ -81,4 +81,13 @@ inline constexpr double kRecruitingWork = 30;
 // bigrams was found in the fifth round and not in the first.
 inline constexpr Index kHeavyStarts = 16;
 
+// Targets.
+
+// Beta moves while that would gain this share of the objective before the first round, with so many updates for each
+// move, and this share of the tolerance later. If it moves by more than the last after the rounds end, they go on.
+inline constexpr double kRoughApproach = 1e-3;
+inline constexpr Index kUpdatesInApproach = 4;
+inline constexpr double kFineApproach = 0.005;
+inline constexpr double kSettledMove = 0.01;
+
 }  // namespace betastar::large_policy

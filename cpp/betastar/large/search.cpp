@@ -1,5 +1,6 @@
 #include "betastar/large/search.hpp"
 
+#include "betastar/large/approach.hpp"
 #include "betastar/large/births.hpp"
 #include "betastar/large/broad.hpp"
 #include "betastar/large/groups.hpp"
@@ -34,10 +35,14 @@ class Rounds {
   Rounds(Population population, double beta, const SolveOptions& options, Index updates, Workspace& space)
       : population_(std::move(population)), options_(options), setting_{space, beta, 0, 0, 0}, updates_(updates) {}
 
-  Point run(Random& random) {
+  Point run(Random& random, const std::optional<Aim>& aim) {
     set_tolerance();
     bound_ = update(kInfinity, 2).bound;
     set_tolerance();
+    std::optional<Approach> approach;
+    if (aim) approach.emplace(*aim);
+    for (; approach && !spent() && steer(*approach, kRoughApproach * bound_); set_tolerance())
+      bound_ = update(kInfinity, kUpdatesInApproach).bound;
     if (spent()) return answer(kInfinity, random);
     Nursery nursery(table().rows(), random.bits());
     double gain = table().mutual_information;
@@ -46,10 +51,20 @@ class Rounds {
       gain = last.bound - std::exchange(bound_, last.bound);
       if (round < 2) ease_truncation();
       set_tolerance();
-      if (spent() || (round > 1 && gain < setting_.tolerance)) return answer(gain, random);
+      if (spent() || (round > 1 && gain < setting_.tolerance)) {
+        const double settled = setting_.beta;
+        while (approach && !spent() && steer(*approach, kFineApproach * setting_.tolerance))
+          bound_ = update(kFinalGain * setting_.tolerance, kMostUpdatesInRound).bound;
+        if (spent() || std::abs(std::log(setting_.beta / settled)) < kSettledMove) return answer(gain, random);
+        continue;
+      }
       report_round(options_, {setting_.beta, bound_, kInfinity, clusters(), updates_});
       if (options_.alone && round > 0) context().set_progress(progress(gain));
       regroup(last);
+      if (approach) {
+        steer(*approach, kFineApproach * setting_.tolerance);
+        approach->disturb(setting_.beta);
+      }
       const double born = add_clusters(nursery, round, random);
       if (round == 0) gain = born;
     }
@@ -76,6 +91,15 @@ class Rounds {
     updates_ += made.updates;
     work_ += static_cast<double>(made.updates) * setting_.space.update_cost(population_);
     return made;
+  }
+
+  // Moves beta towards the target, unless that would gain too little.
+  bool steer(Approach& approach, double least_gain) {
+    const double beta = setting_.beta;
+    const double rate = (relevance_of(population_, setting_.space) - bound_) / beta;
+    setting_.beta = approach.next_beta(beta, bound_, rate, least_gain);
+    bound_ -= (setting_.beta - beta) * rate;
+    return setting_.beta != beta;
   }
 
   double loosest() const { return std::min(kLoosestShare * bound_, kLoosestTolerance); }
@@ -162,6 +186,7 @@ class Rounds {
 
   Point answer(double last_gain, Random& random) {
     Point point;
+    point.beta = setting_.beta;
     point.tolerance = setting_.tolerance;
     point.iterations = updates_;
     const bool stopped = spent();  // asked once, since time may run out below
@@ -225,12 +250,11 @@ Workspace& LargeSearch::workspace() {
   return workspace_.emplace(table, graph ? *graph : graph.emplace(table, iteration_.context()), iteration_.context());
 }
 
-Point LargeSearch::solve(double beta, const Encoder* start, Index updates) {
+Point LargeSearch::solve(double beta, const Encoder* start, Index updates, const std::optional<Aim>& aim) {
   Workspace& space = workspace();
-  Point point = Rounds(population_of(start, space), beta, options_, updates, space).run(random_);
+  Point point = Rounds(population_of(start, space), beta, options_, updates, space).run(random_, aim);
   point.information = point.encoder->measure(iteration_);
   point.cost = point.information.rate;
-  point.beta = beta;
   return point;
 }
 

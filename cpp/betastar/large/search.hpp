@@ -6,7 +6,7 @@
 #include "betastar/base/random.hpp"
 #include "betastar/large/population.hpp"
 #include "betastar/model/options.hpp"
-#include "betastar/model/point.hpp"
+#include "betastar/model/target.hpp"
 
 namespace betastar {
 
@@ -27,8 +27,9 @@ class LargeSearch {
   // The graph of rows is then made only once for the two.
   void share_graph_with(const LargeSearch& other) { graph_ = other.graph_; }
 
-  // From any encoder, or from the trivial one. `updates` have been spent on this beta already.
-  Point solve(double beta, const Encoder* start, Index updates);
+  // From any encoder, or from the trivial one. `updates` have been spent on this beta already. With an aim, beta
+  // moves to meet it.
+  Point solve(double beta, const Encoder* start, Index updates, const std::optional<Aim>& aim);
 
  private:
   struct SharedGraph {

@@ -274,7 +274,7 @@ Point StandardSolver::search(double beta, std::span<const Point> from, double& p
   const Encoder* near = !large         ? dense.encoder.get()
                         : from.empty() ? nullptr
                                        : std::ranges::min_element(from, {}, distance)->encoder.get();
-  Point point = large_search_.solve(soft_beta(beta), near, search_.take_updates());
+  Point point = large_search_.solve(soft_beta(beta), near, search_.take_updates(), aim_);
   path_.clear();
   if (aim_) beta = point.beta;
   if (large && point.optimal() && point.clusters() <= most_dense_clusters(table()))
