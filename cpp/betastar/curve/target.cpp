@@ -77,9 +77,10 @@ Point search_for(Solver& solver, Target target) {
   if (target.beyond(high) || target.shortfall(high) >= -1e-14 * target.amount) return high;
 
   Hull hull{std::move(low), std::move(high)};
-  if (near) add_to_hull(hull, *std::move(near));
+  if (near) add_to_hull(hull, *near);
   // With too few clusters the optima are many, and rough ones would lead the search astray.
-  const Crossing crossing = find_crossing(solver, hull, target, solver.allows(solver.table().rows()));
+  Crossing crossing = find_crossing(solver, hull, target, solver.allows(solver.table().rows()));
+  if (near) crossing.optimum.iterations += near->iterations;
   if (crossing.hit) return judged(solver, *crossing.hit, crossing.optimum);
   return (solver.blends() ? on_chord : in_jump)(solver, crossing, target);
 }
@@ -87,7 +88,7 @@ Point search_for(Solver& solver, Target target) {
 }  // namespace
 
 Point solve_for(Solver& solver, Target target) {
-  if (target.is_floor()) return search_for(solver, target);
+  if (target.is_floor() && target.amount > 0) return search_for(solver, target);
   // An encoder has the same rate on a stand-in, so only the answer needs measuring.
   return solver.on_stand_in([&](Solver& searched) { return search_for(searched, target); });
 }

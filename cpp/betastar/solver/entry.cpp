@@ -29,7 +29,7 @@ std::unique_ptr<Solver> make_exact_solver(const Table& table, const SolveOptions
 
 // A search among partitions promises no tolerance, and any other may use a stand-in only if the caller set none.
 std::unique_ptr<Solver> make_solver(const Table& table, const SolveOptions& options, Context& context) {
-  const bool may_prune = options.alpha == 0 || options.loosest_tolerance > 0;
+  const bool may_prune = options.clusters != 1 && (options.alpha == 0 || options.loosest_tolerance > 0);
   std::optional<Table> pruned = may_prune ? prune(table, context) : std::nullopt;
   return pruned ? std::make_unique<PrunedSolver>(table, *std::move(pruned), options, context)
                 : make_exact_solver(table, options, context);

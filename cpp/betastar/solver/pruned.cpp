@@ -46,13 +46,29 @@ Point PrunedSolver::solve(double beta, std::span<const Point> from) {
   for (const Point& point : from) starts.push_back(to_pruned(point));
   Point point = to_whole(rough_->solve(beta, starts));
   // Only the table itself can say that nothing is to be learned.
-  if (beta <= 1 && allows(2) && !(point.objective(beta) > point.tolerance)) {
+  if (beta <= 1 && !(point.objective(beta) > point.tolerance)) {
     if (!context().out_of_time()) return exact().solve(beta, from);
-    point.gap = std::max(table().mutual_information * (1 - beta) - point.objective(beta), 0.0);
-    point.certified = point.gap <= tolerance();
+    point.gap = room_above(point);
     point.status = point.certified ? Status::kOptimal : Status::kTimeLimit;
   }
   return reported(std::move(point));
+}
+
+std::optional<Point> PrunedSolver::solve_near(const Target& target) {
+  Target scaled = target;
+  if (target.is_floor()) scaled.amount *= pruned_.mutual_information / table().mutual_information;
+  const std::optional<Point> found = rough_->solve_near(scaled);
+  return found && found->clusters() > 1 ? std::optional(reported(to_whole(*found))) : std::nullopt;
+}
+
+Point PrunedSolver::on_stand_in(FunctionRef<Point(Solver&)> search) {
+  const Point found = search(*rough_);
+  return found.clusters() == 1 && found.beta <= 1 ? search(exact()) : reported(to_whole(found));
+}
+
+// No encoder has more relevance than cost, or than I(X;Y).
+double PrunedSolver::room_above(const Point& point) const {
+  return std::max(table().mutual_information * std::max(1 - point.beta, 0.0) - point.objective(point.beta), 0.0);
 }
 
 std::optional<Point> PrunedSolver::solve_in_jump(const Goal& goal, double slope, const Point& low, const Point& high) {
@@ -74,11 +90,14 @@ Point PrunedSolver::to_whole(const Point& rough) {
   Point point = rough;
   if (rough.clusters() == 1) {
     if (!rough.hard()) point.take_encoder(trivial_point(table()));
+    point.gap = room_above(point);
+    point.tolerance = tolerance();
+    point.certified = point.gap <= tolerance();
     return point;
   }
   point.take_encoder(measure(by_row(rough.encoder, pruned_, context())));
   const double objective = point.objective(point.beta);
-  const double room = std::max(table().mutual_information - objective, 0.0);
+  const double room = room_above(point);
   const double doubt =
       std::max(kGapPerDifference * std::abs(objective - rough.objective(point.beta)), kLeastGapShare * objective);
   point.tolerance = std::max(rough.tolerance, std::min(doubt, room));
