@@ -8,6 +8,7 @@
 
 #include "betastar/base/random.hpp"
 #include "betastar/base/simd.hpp"
+#include "betastar/table/pruning.hpp"
 
 namespace betastar {
 namespace {
@@ -110,19 +111,35 @@ struct Scalar {
 
 }  // namespace
 
+double factor_cost(const Table& table) {
+  const std::optional<Peaks> peaks = peaks_of(table);
+  return 3000 * (peaks ? peaks->cells : static_cast<double>(table.stored()));
+}
+
 LaplacianFactor::LaplacianFactor(const Table& table, double shift, Context& context) : shift_(shift) {
   Graph graph(table.cols());
   std::vector<Neighbour> neighbours;
+  Vector ground = (shift * table.p_y).max(std::numeric_limits<double>::min());
+  // A peaked table's small cells lead nowhere in particular, so they are taken to lead to ground.
+  const std::optional<Peaks> peaks = peaks_of(table);
+  const double least = peaks ? peaks->least : 0;
+  Vector linked = Vector::Zero(peaks ? table.cols() : 0);
   for (Index x = 0; x < table.rows(); ++x) {
-    if (x % kBetweenCheckpoints == 0) context.checkpoint();
+    if (peaks || x % kBetweenCheckpoints == 0) context.checkpoint();
     neighbours.clear();
     table.channel().for_row(x, [&](Index y, double value) {
+      if (value < least) return;
       const double mass = table.p_x[x] * value;
       if (mass > kNegligibleCell * std::min(table.p_x[x], table.p_y[y]))
         neighbours.push_back({mass, static_cast<std::int32_t>(y)});
     });
     graph.join(neighbours, table.p_x[x]);
+    if (!peaks) continue;
+    double kept = 0;
+    for (const Neighbour& other : neighbours) kept += other.weight / table.p_x[x];
+    for (const Neighbour& other : neighbours) linked[other.vertex] += other.weight * kept;
   }
+  if (peaks) ground += (table.p_y - linked).max(0.0);
 
   // A vertex is queued again when its degree falls, and when it is met with a degree that has risen.
   using Queued = std::pair<std::int64_t, std::int32_t>;
@@ -131,7 +148,6 @@ LaplacianFactor::LaplacianFactor(const Table& table, double shift, Context& cont
   for (std::int32_t y = 0; y < table.cols(); ++y) all[y] = {queued_at[y] = graph.degree(y), y};
   std::priority_queue queue(std::greater<Queued>{}, std::move(all));
   const Vector root = table.p_y.sqrt();
-  Vector ground = (shift * table.p_y).max(std::numeric_limits<double>::min());
   pivots_.reserve(table.cols());
   while (std::ssize(pivots_) < table.cols()) {
     const auto [degree, y] = queue.top();

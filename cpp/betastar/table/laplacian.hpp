@@ -11,12 +11,13 @@ namespace betastar {
 // Only a table whose rho^2 is within this of 1 can gain from a factor.
 inline constexpr double kSlowGap = 0.01;
 
-// What a factor costs, in the units of sweep_cost: about 100 ns for each cell.
-inline double factor_cost(const Table& table) { return 3000 * static_cast<double>(table.stored()); }
+// What a factor costs, in the units of sweep_cost: about 100 ns for each cell that it keeps.
+double factor_cost(const Table& table);
 
 class LaplacianFactor {
  public:
-  // The factor has a few entries for each stored cell. `shift` must be positive.
+  // The factor has a few entries for each stored cell, or of a peaked table for each large one. `shift` must be
+  // positive.
   LaplacianFactor(const Table& table, double shift, Context& context);
 
   double shift() const { return shift_; }

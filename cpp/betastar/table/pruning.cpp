@@ -21,7 +21,7 @@ constexpr Index kSampledRows = 64;
 
 }  // namespace
 
-std::optional<Table> prune(const Table& table, Context& context) {
+std::optional<Peaks> peaks_of(const Table& table) {
   if (table.sparse() || !table.plain() || table.stored() < kLeastCells) return std::nullopt;
   const MatrixView w = table.channel();
   const double least = kLeastKept / static_cast<double>(w.cols);
@@ -32,6 +32,14 @@ std::optional<Table> prune(const Table& table, Context& context) {
     pooled += (cells < least).select(cells, 0.0).sum() / kSampledRows;
   }
   if (kept > kMostKeptShare || pooled > kMostPooledMass) return std::nullopt;
+  return Peaks{least, kept * static_cast<double>(table.stored())};
+}
+
+std::optional<Table> prune(const Table& table, Context& context) {
+  const std::optional<Peaks> peaks = peaks_of(table);
+  if (!peaks) return std::nullopt;
+  const MatrixView w = table.channel();
+  const double least = peaks->least;
 
   std::vector<std::vector<std::int32_t>> lists(w.rows);
   for_parts(context, w.rows, 4.0 * static_cast<double>(table.stored()), [&](Range part) {

@@ -6,6 +6,7 @@
 #include "betastar/base/random.hpp"
 #include "betastar/base/reduce.hpp"
 #include "betastar/table/laplacian.hpp"
+#include "betastar/table/pruning.hpp"
 #include "betastar/table/relevance.hpp"
 
 namespace betastar {
@@ -31,6 +32,7 @@ constexpr double kTinyShift = 1e-13;
 // The estimated errors, relative to 1 - the eigenvalue, at which the first vector and the others are good enough.
 constexpr double kFineError = 1e-13;
 constexpr double kRoughError = 1e-2;
+constexpr double kCostlyError = 1e-10;
 
 // An orthonormal basis, and the operator on it. Column 0 is the trivial vector.
 class Subspace {
@@ -76,8 +78,20 @@ class Subspace {
     }
   }
 
-  void davidson() {
-    const LaplacianFactor factor(table_, kTinyShift, context_);
+  // Lanczos on the factor's inverse, whose top vectors are near the table's and cost no pass over it.
+  void guess(const LaplacianFactor& factor) {
+    Random random(0);
+    Eigen::VectorXd next = Eigen::VectorXd::NullaryExpr(table_.cols(), [&] { return random.symmetric(); });
+    project_out(1, next);
+    while (size_ < projected_.rows()) {
+      basis_.col(++size_) = next = next.normalized();
+      factor.smooth(next);
+      projected_.row(size_ - 1).head(size_) = orthogonalise(next).tail(size_).transpose();
+    }
+    diagonalise();
+  }
+
+  void davidson(const LaplacianFactor& factor, double fine_error) {
     Eigen::MatrixXd images(table_.cols(), kPreconditionedBasisSize);
     const auto extend = [&](Eigen::VectorXd vector) {
       if (size_ == images.cols()) {
@@ -107,7 +121,7 @@ class Subspace {
       factor.smooth(correction);
       const double gap = std::max(1 - values_[k], 1e-16);
       const double rounding = 1e-28 / gap;
-      if (residual.dot(correction) <= (turn == kPreconditionedVectors ? kFineError : kRoughError) * gap + rounding) {
+      if (residual.dot(correction) <= (turn == kPreconditionedVectors ? fine_error : kRoughError) * gap + rounding) {
         ++turn;
         continue;
       }
@@ -116,6 +130,7 @@ class Subspace {
     }
   }
 
+  double top() const { return values_[0]; }
   Spectrum spectrum(Index count, bool mixes_slowly) const {
     const Index kept = std::min(count, size_);
     return {values_.head(kept).array().max(0.0).min(1.0), ritz_vectors(kept).array().colwise() / root_, mixes_slowly};
@@ -200,8 +215,14 @@ class Subspace {
 
 Spectrum top_correlations(const Table& table, Index count, Context& context) {
   Subspace subspace(table, context);
+  if (peaks_of(table)) {
+    const LaplacianFactor factor(table, kTinyShift, context);
+    subspace.guess(factor);
+    subspace.davidson(factor, kCostlyError);
+    return subspace.spectrum(count, subspace.top() > 1 - kSlowGap);
+  }
   const bool mixes_slowly = subspace.lanczos();
-  if (mixes_slowly) subspace.davidson();
+  if (mixes_slowly) subspace.davidson(LaplacianFactor(table, kTinyShift, context), kFineError);
   return subspace.spectrum(count, mixes_slowly);
 }
 
