@@ -1,6 +1,7 @@
 """Time calls on distilgpt2's next-token table beside the same calls on a copy that was pruned by hand.
 
-It needs PyTorch and transformers, and downloads the model. A path as its argument keeps the table between runs.
+It needs PyTorch and transformers, and downloads the model. A path as its argument keeps the table between runs. The
+argument `retrieval` takes a synthetic table of another kind instead.
 """
 
 import sys
@@ -23,6 +24,7 @@ CALLS: dict[str, Callable[..., Any]] = {
     "`cluster` into 32": partial(bs.cluster, clusters=32),
     "`solve(beta=0.6)`": partial(bs.solve, beta=0.6),
     "`solve(rate=3)`": partial(bs.solve, rate=3),
+    "`solve(relevance=2)`": partial(bs.solve, relevance=2),
     "`beta_star`": bs.beta_star,
 }
 
@@ -37,6 +39,16 @@ def next_token_table() -> np.ndarray:
     model = AutoModelForCausalLM.from_pretrained(MODEL, use_kernels=False).eval()
     with torch.no_grad():
         return torch.cat([model(part[None]).logits[0].softmax(-1) for part in tokens.reshape(-1, CONTEXT)]).numpy()
+
+
+def retrieval_table() -> np.ndarray:
+    """Queries against the items that they retrieve: a softmax of similarities, whose tails have a structure too."""
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(40, 24))
+    queries, items = (centres[rng.integers(40, size=n)] + 0.8 * rng.normal(size=(n, 24)) for n in (1000, 20_000))
+    queries, items = (points / np.linalg.norm(points, axis=1, keepdims=True) for points in (queries, items))
+    cells = np.exp(14 * queries @ items.T).astype(np.float32)
+    return cells / cells.sum(axis=1, keepdims=True)
 
 
 def on_whole(found: Any, whole: bs.Joint) -> str:
@@ -58,11 +70,16 @@ def rows(table: np.ndarray) -> Iterator[tuple[str, ...]]:
 
 def main() -> None:
     kept = Path(sys.argv[1]) if len(sys.argv) > 1 else None
-    table = np.load(kept) if kept and kept.exists() else next_token_table()
-    if kept and not kept.exists():
-        np.save(kept, table)
+    if sys.argv[1:] == ["retrieval"]:
+        table = retrieval_table()
+    elif kept and kept.exists():
+        table = np.load(kept)
+    else:
+        table = next_token_table()
+        if kept:
+            np.save(kept, table)
     print_table(
-        "A language model's table",
+        "A table with peaked rows",
         f"The pruned copy lacks the cells under {LEAST_KEPT:g}. Encoders are measured on the whole table, in bits.",
         ["Call", "Whole", "Pruned by hand", "Ratio", "Result", "Result by hand"],
         rows(table),

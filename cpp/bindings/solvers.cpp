@@ -46,7 +46,8 @@ py::dict threshold_dict(Threshold threshold) {
 
 py::dict threshold(const Table& table, const SolveOptions& options, const py::tuple& settings,
                    const std::string& method, double tolerance, Index most_steps, int effort, bool prove) {
-  const ThresholdOptions standard = threshold_options(options, method, tolerance, most_steps, effort, prove);
+  ThresholdOptions standard = threshold_options(options, method, tolerance, most_steps, effort, prove);
+  standard.reports_progress = true;
   return threshold_dict(
       run(settings, [&](Context& context) { return find_threshold(table, options, standard, context); }));
 }

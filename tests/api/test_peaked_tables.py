@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import betastar as bs
 import oracles
@@ -53,3 +54,29 @@ def test_every_figure_is_that_of_the_whole_table(table, joint, call):
 
 def test_a_rate_is_met(joint):
     assert bs.solve(joint, rate=1.5).rate == pytest.approx(1.5, abs=1e-6)
+
+
+def test_a_relevance_is_met(joint):
+    for share in (0.5, 0.97):
+        amount = share * joint.mutual_information
+        assert 0 <= bs.solve(joint, relevance=amount).relevance - amount + 1e-12 < 1e-6
+
+
+def test_one_cluster_has_the_evidence_of_the_whole_table(joint):
+    threshold = bs.beta_star(joint)
+    assert bs.solve(joint, rate=0).beta == pytest.approx(threshold.value, rel=1e-9)
+    # A tolerance asks for a search of the whole table.
+    found, whole = (bs.solve(joint, 0.3, clusters=1, **given) for given in ({}, {"tol": 1e-7}))
+    assert (found.gap, found.certified, found.status) == (whole.gap, whole.certified, whole.status)
+
+
+def test_the_threshold_is_that_of_the_whole_table(table, joint):
+    reports = []
+    found = bs.beta_star(joint, progress=reports.append)
+    cells = table / table.sum(dtype=float)
+    whitened = cells / np.sqrt(cells.sum(axis=1))[:, None] / np.sqrt(cells.sum(axis=0))
+    assert found.max_correlation_sq == pytest.approx(np.linalg.eigvalsh(whitened @ whitened.T)[-2], abs=1e-10)
+    # A sparse table is searched with no regard to its peaks.
+    assert found.value == pytest.approx(bs.beta_star(sp.csr_array(table)).value, abs=1e-9)
+    known = [share for share in reports if share >= 0]
+    assert known == sorted(known)

@@ -168,6 +168,33 @@ def test_targets_on_awkward_tables(kind, goal):
         assert found.objective >= bs.solve(joint, found.beta).objective - 1e-7, seed
 
 
+@pytest.mark.parametrize("goal", ["rate", "relevance"])
+@pytest.mark.parametrize("clusters", [None, 4])
+def test_a_target_takes_few_more_updates_than_its_beta(goal, clusters):
+    ratios = []
+    for seed in range(6):
+        joint = bs.Joint(np.random.default_rng(seed).gamma(0.5 + seed / 2, size=(40 + 30 * seed, 12)))
+        plain = bs.solve(joint, (0.8, 0.5, 0.3)[seed % 3] * bs.beta_star(joint).value, clusters=clusters)
+        found = bs.solve(joint, clusters=clusters, **{goal: getattr(plain, goal)})
+        assert getattr(found, goal) == pytest.approx(getattr(plain, goal), abs=1e-11), seed
+        if clusters is None:
+            assert found.relevance - plain.beta * found.rate >= plain.objective - 1e-7, seed
+        ratios.append(found.iterations / plain.iterations)
+    assert np.exp(np.log(ratios).mean()) < 2.5
+
+
+@pytest.mark.parametrize("flip", [0.01, 0.1, 0.4])
+def test_closed_form_of_a_flipped_bit_at_a_target(flip):
+    for noise in (0.49, 0.4, 0.2, 0.01, 1e-5):
+        both = flip + noise - 2 * flip * noise
+        rate, relevance = (1 - oracles.entropy(np.array([p, 1 - p])) for p in (noise, both))
+        by_rate, by_relevance = (
+            checked(oracles.symmetric(flip), **goal) for goal in ({"rate": rate}, {"relevance": relevance})
+        )
+        for found in (by_rate, by_relevance):
+            assert (found.rate, found.relevance) == pytest.approx((rate, relevance), abs=1e-9), noise
+
+
 @pytest.mark.parametrize("kind", awkward.KINDS)
 def test_optima_of_awkward_tables(kind):
     for seed in range(16):

@@ -7,6 +7,9 @@ namespace {
 constexpr double kHugeBeta = 1e6;
 // The log of the factor by which a nudge may sharpen or soften an optimum.
 constexpr double kReach = 3;
+constexpr double kReachFromAbove = 25;  // where beta may be next to nothing
+// In nats. An answer that is farther from its target has not met it.
+constexpr double kMet = 1e-7;
 // A narrower jump between soft encoders, in rate, is not searched.
 constexpr double kNarrowJump = 1e-4;
 
@@ -30,14 +33,15 @@ Point on_chord(Solver& solver, const Crossing& crossing, const Target& target) {
   Point best = target.is_floor() ? high : low;
   if (blendable) best = solver.measure(std::make_shared<BlendedEncoder>(low.encoder, high.encoder, share));
   double to_beat = merit(best) - solver.tolerance() / 10;
-  for (const auto& nudged :
-       {nudge(solver, optimum, target, kReach), nudge(solver, low, target, kReach), nudge(solver, high, target, 25)}) {
+  for (const auto& [point, reach] : {std::pair(&optimum, kReach), {&low, kReach}, {&high, kReachFromAbove}}) {
+    if (solver.context().out_of_time()) break;
+    const std::optional<Point> nudged = nudge(solver, *point, target, reach);
     if (nudged && merit(*nudged) >= to_beat) to_beat = merit(best = *nudged);
   }
   Point answer = judged(solver, best, optimum);
   const double loss = optimum.objective(answer.beta) - answer.objective(answer.beta);
-  if (answer.optimal() && (loss > answer.tolerance || std::abs(target.shortfall(answer)) > 1e-7)) {
-    answer.status = Status::kClusterLimit;
+  if (answer.optimal() && (loss > answer.tolerance || std::abs(target.shortfall(answer)) > kMet)) {
+    answer.status = solver.context().out_of_time() ? Status::kTimeLimit : Status::kClusterLimit;
     answer.certified = false;
   }
   return answer;
@@ -65,7 +69,8 @@ Point search_for(Solver& solver, Target target) {
   target.slack = solver.blends() ? 0 : kTargetSlack;
   std::optional<Point> near = solver.solve_near(target);
   if (near) {
-    const std::optional<Point> met = nudge(solver, *near, target, kReach, kNudgeLoss * near->tolerance);
+    const double most_loss = near->status == Status::kTimeLimit ? kInfinity : kNudgeLoss * near->tolerance;
+    const std::optional<Point> met = nudge(solver, *near, target, kReach, most_loss);
     if (met) return judged(solver, *met, *near);
   }
 
@@ -89,8 +94,16 @@ Point search_for(Solver& solver, Target target) {
 
 Point solve_for(Solver& solver, Target target) {
   if (target.is_floor() && target.amount > 0) return search_for(solver, target);
-  // An encoder has the same rate on a stand-in, so only the answer needs measuring.
-  return solver.on_stand_in([&](Solver& searched) { return search_for(searched, target); });
+  // An encoder has the same rate on a stand-in, so only the answer needs the table itself.
+  return solver.on_stand_in([&](Solver& searched) {
+    Point found = search_for(searched, target);
+    if (&searched.table() == &solver.table() || std::abs(target.shortfall(found)) > kMet) return found;
+    const SharedEncoder updated = solver.updated_on_whole(found);
+    const std::optional<Point> met =
+        updated ? nudge(searched, searched.measure(updated), target, kReach) : std::nullopt;
+    if (met) found.take_encoder(*met);
+    return found;
+  });
 }
 
 }  // namespace betastar

@@ -13,7 +13,9 @@ HardEncoder::HardEncoder(Labels labels, SharedEncoder displaced)
     : labels(std::move(labels)), clusters_(std::ranges::max(this->labels) + 1), displaced_(std::move(displaced)) {}
 
 Information HardEncoder::measure(Iteration& iteration) const {
-  return measure_labels(iteration.table(), labels, clusters_);
+  const Table& table = iteration.table();
+  if (clusters_ == table.rows()) return {table.entropy, table.mutual_information, table.entropy};
+  return measure_labels(table, labels, clusters_);
 }
 
 // Rate and relevance are exactly linear in the share, and the choice itself adds to the entropy.

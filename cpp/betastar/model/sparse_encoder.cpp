@@ -8,6 +8,9 @@
 namespace betastar {
 namespace {
 
+// Of the row's largest. Each share costs a row of the table in every pass.
+constexpr double kLeastUpdatedShare = 1e-7;
+
 void normalise_rows(SparseEncoder::Shares& shares) {
   for (std::size_t x = 0; x + 1 < shares.starts.size(); ++x) {
     const auto row = std::span(shares.values).subspan(shares.starts[x], shares.starts[x + 1] - shares.starts[x]);
@@ -36,7 +39,11 @@ SparseEncoder::Shares by_row(const std::vector<Group>& clusters, Index rows) {
 }
 
 // Long dense rows would be read from memory once for each of their clusters, so this takes a few columns at a time.
-double relevance_by_columns(const Table& table, const std::vector<Group>& groups, double work, Context& context) {
+// Returns the relevance, and after it, if asked, each member's mean of log(q(y|z) / p(y)).
+RowVector relevance_by_columns(const Table& table, const std::vector<Group>& groups, bool with_fits, Context& context) {
+  Index members = 0;
+  for (const Group& group : groups) members += std::ssize(group);
+  const double work = 2.0 * static_cast<double>(members * table.cols());
   constexpr Index kWidth = 32;
   using Block = Eigen::Array<double, 1, kWidth>;
   const auto add = [&](Range blocks, double* total) {
@@ -49,15 +56,20 @@ double relevance_by_columns(const Table& table, const std::vector<Group>& groups
         rows[x] = 0;
         rows[x].head(width) = table.channel().cells(x).segment(y, width);
       }
+      double* fit = total + 1;
       for (const Group& group : groups) {
         Block mass = Block::Zero();
         double weight = 0;
         for (const Member& member : group) mass += member.mass * rows[member.row], weight += member.mass;
-        if (weight > 0) *total += (mass * (mass / weight / p_y).max(1e-300).log()).sum();
+        if (weight == 0) continue;
+        const Block lift = (mass / weight / p_y).max(1e-300).log();
+        *total += (mass * lift).sum();
+        if (!with_fits) continue;
+        for (const Member& member : group) *fit++ += (rows[member.row] * lift).sum();
       }
     }
   };
-  return sum_parts(context, ceil_div(table.cols(), kWidth), work, 1, add)[0];
+  return sum_parts(context, ceil_div(table.cols(), kWidth), work, with_fits ? 1 + members : 1, add);
 }
 
 }  // namespace
@@ -99,9 +111,31 @@ Information SparseEncoder::measure(Iteration& iteration) const {
         total[kRate] += member.mass * std::log(member.mass / table.p_x[member.row] / weight);
     }
   });
-  if (!rows) sums[kRelevance] = relevance_by_columns(table, groups, work, iteration.context());
+  if (!rows) sums[kRelevance] = relevance_by_columns(table, groups, false, iteration.context())[0];
   const double relevance = std::max(sums[kRelevance], 0.0);
   return {std::max(sums[kRate], relevance), relevance, std::max({sums[kEntropy], sums[kRate], relevance})};
+}
+
+SparseEncoder SparseEncoder::updated(const Table& table, double beta, Context& context) const {
+  std::vector<Group> groups = by_cluster(table);
+  std::erase_if(groups, [](const Group& group) { return group.empty(); });
+  const RowVector fits = relevance_by_columns(table, groups, true, context);
+  const double* fit = fits.data() + 1;
+  Vector highest = Vector::Constant(table.rows(), -kInfinity);
+  for (Group& group : groups) {
+    double weight = 0;
+    for (const Member& member : group) weight += member.mass;
+    for (Member& member : group) {
+      member.mass = std::log(weight) + *fit++ / beta;
+      highest[member.row] = std::max(highest[member.row], member.mass);
+    }
+  }
+  for (Group& group : groups) {
+    for (Member& member : group) member.mass = std::exp(member.mass - highest[member.row]);
+    std::erase_if(group, [](const Member& member) { return member.mass < kLeastUpdatedShare; });
+  }
+  std::erase_if(groups, [](const Group& group) { return group.empty(); });
+  return {groups, table.rows()};
 }
 
 SharedEncoder SparseEncoder::sharpened(double factor) const {

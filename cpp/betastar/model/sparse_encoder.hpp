@@ -25,6 +25,9 @@ class SparseEncoder final : public Encoder {
   const SoftEncoder* soft_start() const override { return nullptr; }
   SharedEncoder sharpened(double factor) const override;
 
+  // The plain update at alpha = 1, among the clusters that each row has. The table must be dense and plain.
+  SparseEncoder updated(const Table& table, double beta, Context& context) const;
+
   // Each cluster's masses.
   std::vector<Group> by_cluster(const Table& table) const;
 

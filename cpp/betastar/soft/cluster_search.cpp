@@ -197,7 +197,7 @@ std::optional<Mixture> ClusterSearch::gain_without_aim(const Outcome& round, con
   const auto columns = found.first(std::min(std::ssize(found), limit_ - round.refined.mixture.size()));
   Refined fixed =
       local_optimum(with_columns(round.refined.mixture, columns, context(), true), round.refined.beta, limits);
-  if (fixed.bound > round.refined.bound + tolerance_ / 2) return std::move(fixed.mixture);
+  if (fixed.bound > round.refined.bound + policy::kFruitlessGain * tolerance_) return std::move(fixed.mixture);
   aim_ = aim;
   return std::nullopt;
 }
@@ -288,8 +288,22 @@ void ClusterSearch::exchange(Outcome& best) {
   };
   for (Index attempt = 0, failures = 0; may_exchange(best) && failures < patience && attempt < 4 * (patience + 1);
        ++attempt) {
+    // Clusters that are no better at this beta are none at the target, and that is cheaper to find out.
+    const std::optional<Aim> aim = std::exchange(aim_, std::nullopt);
     Refined tried = local_optimum(propose(attempt), beta, {.gain = tolerance_});
-    const bool better = !tried.pinned && tried.gain_over(best.refined.reached()) > tolerance_;
+    aim_ = aim;
+    const auto beats = [&](const Refined& other) {
+      return !other.pinned && other.gain_over(best.refined.reached()) > tolerance_;
+    };
+    const bool better = beats(tried);
+    if (better && aim_) {
+      // If they are better only away from the target, it lies in a jump, whose two ends are the better guide.
+      Refined aimed = local_optimum(tried.mixture, beta, {.gain = tolerance_});
+      if (beats(aimed))
+        tried = std::move(aimed);
+      else
+        aim_.reset();
+    }
     failures = better ? 0 : failures + 1;
     if (better) best = grow(std::move(tried.mixture), tried.beta);
   }

@@ -9,9 +9,11 @@ constexpr std::size_t kRemembered = 4;
 // Each share that is listed costs a row of the whole table to measure, and those below this do not move a rate.
 constexpr double kLeastShare = 1e-10;
 // On distilgpt2's table, an answer's objective differed by 5e-3 bits between the two tables, and updates on the whole
-// one gained 3e-3.
+// one gained 3e-3 in all.
 constexpr double kGapPerDifference = 1;
 constexpr double kLeastGapShare = 0.01;
+// There two updates won 1.8e-3 bits, for a tenth more time.
+constexpr int kUpdatesOnWhole = 2;
 
 // The same q(z|x) in a form that does not depend on the table's columns.
 SharedEncoder by_row(const SharedEncoder& encoder, const Table& table, Context& context) {
@@ -44,7 +46,8 @@ Solver& PrunedSolver::exact() {
 Point PrunedSolver::solve(double beta, std::span<const Point> from) {
   std::vector<Point> starts;
   for (const Point& point : from) starts.push_back(to_pruned(point));
-  Point point = to_whole(rough_->solve(beta, starts));
+  const Point rough = rough_->solve(beta, starts);
+  Point point = to_whole(rough, updated_on_whole(rough));
   // Only the table itself can say that nothing is to be learned.
   if (beta <= 1 && !(point.objective(beta) > point.tolerance)) {
     if (!context().out_of_time()) return exact().solve(beta, from);
@@ -58,12 +61,22 @@ std::optional<Point> PrunedSolver::solve_near(const Target& target) {
   Target scaled = target;
   if (target.is_floor()) scaled.amount *= pruned_.mutual_information / table().mutual_information;
   const std::optional<Point> found = rough_->solve_near(scaled);
-  return found && found->clusters() > 1 ? std::optional(reported(to_whole(*found))) : std::nullopt;
+  return found && found->clusters() > 1 ? std::optional(reported(to_whole(*found, updated_on_whole(*found))))
+                                        : std::nullopt;
 }
 
 Point PrunedSolver::on_stand_in(FunctionRef<Point(Solver&)> search) {
   const Point found = search(*rough_);
   return found.clusters() == 1 && found.beta <= 1 ? search(exact()) : reported(to_whole(found));
+}
+
+SharedEncoder PrunedSolver::updated_on_whole(const Point& rough) {
+  const bool soft = rough.sparse() || (rough.encoder->as<SoftmaxEncoder>() != nullptr && rough.clusters() > 1);
+  if (!soft || !options_.alone || options_.alpha < 1 || rough.beta <= 0) return nullptr;
+  SharedEncoder encoder = by_row(rough.encoder, pruned_, context());
+  for (int made = 0; made < kUpdatesOnWhole && !context().out_of_time(); ++made)
+    encoder = std::make_shared<SparseEncoder>(encoder->as<SparseEncoder>()->updated(table(), rough.beta, context()));
+  return encoder;
 }
 
 // No encoder has more relevance than cost, or than I(X;Y).
@@ -86,7 +99,7 @@ Point PrunedSolver::to_pruned(const Point& point) {
   return start;
 }
 
-Point PrunedSolver::to_whole(const Point& rough) {
+Point PrunedSolver::to_whole(const Point& rough, const SharedEncoder& updated) {
   Point point = rough;
   if (rough.clusters() == 1) {
     if (!rough.hard()) point.take_encoder(trivial_point(table()));
@@ -95,7 +108,7 @@ Point PrunedSolver::to_whole(const Point& rough) {
     point.certified = point.gap <= tolerance();
     return point;
   }
-  point.take_encoder(measure(by_row(rough.encoder, pruned_, context())));
+  point.take_encoder(measure(updated ? updated : by_row(rough.encoder, pruned_, context())));
   const double objective = point.objective(point.beta);
   const double room = room_above(point);
   const double doubt =

@@ -14,6 +14,7 @@ class PrunedSolver final : public Solver {
   Point solve(double beta, std::span<const Point> from) override;
   Point on_stand_in(FunctionRef<Point(Solver&)> search) override;
   std::optional<Point> solve_near(const Target& target) override;
+  SharedEncoder updated_on_whole(const Point& rough) override;
   Point follow(double beta, const Point& from) override { return solve(beta, {&from, 1}); }
   const Threshold& threshold() override { return exact().threshold(); }
   Threshold unlimited_threshold(std::span<const Point> points) override { return exact().unlimited_threshold(points); }
@@ -26,7 +27,7 @@ class PrunedSolver final : public Solver {
  private:
   Solver& exact();
   double room_above(const Point& point) const;
-  Point to_whole(const Point& rough);
+  Point to_whole(const Point& rough, const SharedEncoder& updated = nullptr);
   Point to_pruned(const Point& point);
 
   Table pruned_;

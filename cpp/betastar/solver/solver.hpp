@@ -27,6 +27,8 @@ class Solver {
   virtual std::optional<Point> solve_near(const Target& /*target*/) { return std::nullopt; }
   // Runs a search that does not depend on the table's columns, on a cheaper stand-in for the table if there is one.
   virtual Point on_stand_in(FunctionRef<Point(Solver&)> search) { return search(*this); }
+  // A stand-in's optimum after a few updates on the table itself, or null if there are none to make.
+  virtual SharedEncoder updated_on_whole(const Point& /*rough*/) { return nullptr; }
   // The local optimum that a point with a warm start moves to, at a beta near its own. It has no evidence of its own.
   virtual Point follow(double beta, const Point& from) = 0;
   // A better point at the earlier one's beta, if the next along a path shows the way to one.

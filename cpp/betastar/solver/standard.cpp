@@ -130,6 +130,12 @@ std::optional<Point> StandardSolver::solve_near(const Target& target) {
   search_.aim_at(aim_);
   double proved_optimum = kInfinity;
   Point point = search(guess, {}, proved_optimum);
+  if (options_.clusters > 0 && point.beta <= aim_->lowest && !target.beyond(point)) {
+    // The first clusters could not reach the target at any beta, but those that took their places can.
+    search_.aim_at(aim_);
+    proved_optimum = kInfinity;
+    point = search(guess, std::array{point}, proved_optimum);
+  }
   aim_.reset();
   search_.aim_at(aim_);
   if (point.beta > threshold_.value) {
@@ -138,7 +144,12 @@ std::optional<Point> StandardSolver::solve_near(const Target& target) {
   }
   prefer_hard_encoders(point, point.beta);
   proved_optimum = std::min(proved_optimum, proved_ceiling(point.beta));
-  return with_evidence(std::move(point), proved_optimum);
+  point = with_evidence(std::move(point), proved_optimum);
+  if (point.certified || !point.optimal() || std::min(table().rows(), table().cols()) > 2) return point;
+  // A proof can need the last digits at a fixed beta.
+  Point proved = solve(point.beta, {&point, 1});
+  proved.iterations += point.iterations;
+  return proved;
 }
 
 Point StandardSolver::with_evidence(Point point, double proved_optimum) {

@@ -16,6 +16,9 @@ namespace {
 // A clique of up to this many is kept whole, which makes the factor of a tree or a narrow band exact.
 constexpr Index kLargestWholeClique = 5;
 constexpr double kNegligibleCell = 1e-15;  // of the lighter of its row and column
+// A peaked table's cells are linked from this many times its least peak. On distilgpt2's table, linking them all takes
+// as long as fifteen passes.
+constexpr double kLeastLinkedPeak = 10;
 constexpr Index kBetweenCheckpoints = 4096;
 
 struct Neighbour {
@@ -112,8 +115,8 @@ struct Scalar {
 }  // namespace
 
 double factor_cost(const Table& table) {
-  const std::optional<Peaks> peaks = peaks_of(table);
-  return 3000 * (peaks ? peaks->cells : static_cast<double>(table.stored()));
+  // Of a peaked table, nearly all the cells are only read.
+  return (least_peak(table) ? 40 : 3000) * static_cast<double>(table.stored());
 }
 
 LaplacianFactor::LaplacianFactor(const Table& table, double shift, Context& context) : shift_(shift) {
@@ -121,8 +124,8 @@ LaplacianFactor::LaplacianFactor(const Table& table, double shift, Context& cont
   std::vector<Neighbour> neighbours;
   Vector ground = (shift * table.p_y).max(std::numeric_limits<double>::min());
   // A peaked table's small cells lead nowhere in particular, so they are taken to lead to ground.
-  const std::optional<Peaks> peaks = peaks_of(table);
-  const double least = peaks ? peaks->least : 0;
+  const std::optional<double> peaks = least_peak(table);
+  const double least = kLeastLinkedPeak * peaks.value_or(0);
   Vector linked = Vector::Zero(peaks ? table.cols() : 0);
   for (Index x = 0; x < table.rows(); ++x) {
     if (peaks || x % kBetweenCheckpoints == 0) context.checkpoint();

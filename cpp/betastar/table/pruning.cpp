@@ -21,7 +21,7 @@ constexpr Index kSampledRows = 64;
 
 }  // namespace
 
-std::optional<Peaks> peaks_of(const Table& table) {
+std::optional<double> least_peak(const Table& table) {
   if (table.sparse() || !table.plain() || table.stored() < kLeastCells) return std::nullopt;
   const MatrixView w = table.channel();
   const double least = kLeastKept / static_cast<double>(w.cols);
@@ -32,14 +32,14 @@ std::optional<Peaks> peaks_of(const Table& table) {
     pooled += (cells < least).select(cells, 0.0).sum() / kSampledRows;
   }
   if (kept > kMostKeptShare || pooled > kMostPooledMass) return std::nullopt;
-  return Peaks{least, kept * static_cast<double>(table.stored())};
+  return least;
 }
 
 std::optional<Table> prune(const Table& table, Context& context) {
-  const std::optional<Peaks> peaks = peaks_of(table);
+  const std::optional<double> peaks = least_peak(table);
   if (!peaks) return std::nullopt;
   const MatrixView w = table.channel();
-  const double least = peaks->least;
+  const double least = *peaks;
 
   std::vector<std::vector<std::int32_t>> lists(w.rows);
   for_parts(context, w.rows, 4.0 * static_cast<double>(table.stored()), [&](Range part) {

@@ -5,13 +5,8 @@
 
 namespace betastar {
 
-// The least cell of p(y|x) that counts as large, and about how many there are.
-struct Peaks {
-  double least;
-  double cells;
-};
-// There are none unless the table is such a one.
-std::optional<Peaks> peaks_of(const Table& table);
+// The least cell of p(y|x) that counts as large, if a sample of the rows shows the table to be such a one.
+std::optional<double> least_peak(const Table& table);
 
 // The same rows with the same p(x). Each keeps its large cells, and has the rest of its mass in one more column.
 // There is none unless that is far cheaper to search, and has nearly the same relevance.

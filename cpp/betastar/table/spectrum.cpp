@@ -32,6 +32,7 @@ constexpr double kTinyShift = 1e-13;
 // The estimated errors, relative to 1 - the eigenvalue, at which the first vector and the others are good enough.
 constexpr double kFineError = 1e-13;
 constexpr double kRoughError = 1e-2;
+// The first for a peaked table, where each step is a pass over all its cells.
 constexpr double kCostlyError = 1e-10;
 
 // An orthonormal basis, and the operator on it. Column 0 is the trivial vector.
@@ -78,17 +79,20 @@ class Subspace {
     }
   }
 
-  // Lanczos on the factor's inverse, whose top vectors are near the table's and cost no pass over it.
-  void guess(const LaplacianFactor& factor) {
+  // Lanczos on the factor's inverse, whose top vectors are near the table's and cost no pass over it. Returns whether
+  // there are enough of them.
+  bool guess(const LaplacianFactor& factor) {
     Random random(0);
     Eigen::VectorXd next = Eigen::VectorXd::NullaryExpr(table_.cols(), [&] { return random.symmetric(); });
     project_out(1, next);
-    while (size_ < projected_.rows()) {
+    for (double before = 0; size_ < projected_.rows() && next.norm() > 1e-12 * before;) {
       basis_.col(++size_) = next = next.normalized();
       factor.smooth(next);
+      before = next.norm();
       projected_.row(size_ - 1).head(size_) = orthogonalise(next).tail(size_).transpose();
     }
     diagonalise();
+    return size_ >= kPreconditionedVectors;
   }
 
   void davidson(const LaplacianFactor& factor, double fine_error) {
@@ -214,13 +218,15 @@ class Subspace {
 }  // namespace
 
 Spectrum top_correlations(const Table& table, Index count, Context& context) {
-  Subspace subspace(table, context);
-  if (peaks_of(table)) {
+  if (least_peak(table)) {
     const LaplacianFactor factor(table, kTinyShift, context);
-    subspace.guess(factor);
-    subspace.davidson(factor, kCostlyError);
-    return subspace.spectrum(count, subspace.top() > 1 - kSlowGap);
+    Subspace guessed(table, context);
+    if (guessed.guess(factor)) {
+      guessed.davidson(factor, kCostlyError);
+      return guessed.spectrum(count, guessed.top() > 1 - kSlowGap);
+    }
   }
+  Subspace subspace(table, context);
   const bool mixes_slowly = subspace.lanczos();
   if (mixes_slowly) subspace.davidson(LaplacianFactor(table, kTinyShift, context), kFineError);
   return subspace.spectrum(count, mixes_slowly);

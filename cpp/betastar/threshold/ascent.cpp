@@ -38,6 +38,7 @@ constexpr double kFaintReach = 0.02;
 constexpr Index kStepsToResume = 4;
 constexpr Index kLargestResumedBatch = Index{1} << 20;  // cells of a state
 constexpr Index kRecentSteps = 3;
+constexpr double kMostReported = 0.9;  // of the progress, since more starts may follow
 
 // Sums over the rows, with s the exponent and e = exp(s), one of each for each column.
 enum Sum : Index {
@@ -121,6 +122,7 @@ class Ascent {
       evaluate();
       advance();
       record(step);
+      if (plan_.done != nullptr) report_progress();
       if (plan_.goal == Goal::kPrice && step >= 1) drop_known();
       if (step % 2 == 1) drop_repeats();
       const bool last = step + 1 >= plan_.most_steps || context_.out_of_time() || succeeded_;
@@ -243,6 +245,16 @@ class Ascent {
       plan_.to_beat = std::max(plan_.to_beat, value_[k]);
     }
     for (Lane& lane : lanes_) lane.live = lane.live && goes_on(lane, step);
+  }
+
+  // Gains fall about geometrically, and the search ends soon after the leader's are within the tolerance.
+  void report_progress() const {
+    double pace = plan_.tolerance;
+    for (const Lane& lane : lanes_)
+      pace = std::max(pace, lane.live && lane.best.value >= plan_.to_beat ? lane.pace() : 0);
+    if (pace == plan_.tolerance || plan_.tolerance <= 0) return;
+    *plan_.done = std::max(*plan_.done, kMostReported * std::log(pace) / std::log(plan_.tolerance));
+    context_.set_progress(*plan_.done);
   }
 
   bool goes_on(Lane& lane, Index step) const {

@@ -41,6 +41,7 @@ struct AscentPlan {
   double stop_above = kInfinity;  // the whole ascent ends once a ratio passes this
   double trivial_ratio = 0;       // a column below this that has come near p_x, and is coming nearer, is behind
   const LaplacianFactor* preconditioner = nullptr;  // for a ratio, on a table that mixes slowly
+  double* done = nullptr;  // if given, the share of the job that is done, which it raises and reports
 };
 
 struct Peak {

@@ -92,6 +92,8 @@ inline constexpr double kMostPriceWidening = 4;
 // multiples of 1 - rho^2. The time for a band then grows little faster than its length.
 inline constexpr Index kSmoothStarts = 8;
 inline constexpr Index kStepsBeforeSmoothing = 6;
+// Each step on a peaked table is a pass over millions of cells, and its factor costs only two of those.
+inline constexpr Index kPeakedStepsBeforeSmoothing = 3;
 inline constexpr double kShiftInGaps = 4;
 // A plain step has this length in the preconditioner's metric, for a start within this many shifts of 1.
 inline constexpr double kSmoothDamping = 0.5;

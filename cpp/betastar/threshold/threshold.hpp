@@ -22,6 +22,7 @@ struct ThresholdOptions {
   ProofEffort effort = ProofEffort::kGeneral;
   bool prove = true;  // false leaves `upper` at 1
   std::uint64_t seed = 0;
+  bool reports_progress = false;  // where beta* is the whole job
 };
 
 // What the search did and saw. All are 0 where there was no search.

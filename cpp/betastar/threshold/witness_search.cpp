@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "betastar/base/root_finding.hpp"
+#include "betastar/table/pruning.hpp"
 #include "betastar/threshold/policy.hpp"
 #include "betastar/threshold/small_ascent.hpp"
 
@@ -49,7 +50,8 @@ WitnessSearch::WitnessSearch(const Table& table, const Spectrum& spectrum, const
       usual_starts_(usual_starts(table, options)),
       first_round_(options.starts > 0 ? std::max<Index>(options.starts, 8) : usual_starts_),
       effort_(static_cast<double>(first_round_) / static_cast<double>(usual_starts_)),
-      portfolio_(table, spectrum, first_round_, effort_, options.seed, context) {}
+      portfolio_(table, spectrum, first_round_, effort_, options.seed, context),
+      peaked_(least_peak(table).has_value()) {}
 
 // A round that raised the best, or added a height to the leading rivals, is followed by one that doubles the starts.
 void WitnessSearch::survey(double stop_above) {
@@ -82,11 +84,15 @@ void WitnessSearch::survey(double stop_above) {
 
 // Near 1, plain steps may creep for ever. They go on only until they have cost as much as a preconditioner would.
 void WitnessSearch::ascend(const Starts& starts, AscentPlan plan, bool faint) {
+  // On a table with cheap sweeps, the time goes to the proof.
+  if (options_.reports_progress && sweep_cost(table_) >= kCostlySweep) plan.done = &done_;
   AscentPlan plain = plan;
   const bool may_creep = table_.plain() && correlation_sq_ > 1 - kSlowGap;
   if (may_creep) {
     const double steps = preconditioner_ || spectrum_.mixes_slowly ? 0 : factor_cost(table_) / (8 * sweep_cost(table_));
-    plain.most_steps = std::min(plan.most_steps, std::max(static_cast<Index>(steps), kStepsBeforeSmoothing));
+    plain.most_steps =
+        std::min(plan.most_steps,
+                 std::max(static_cast<Index>(steps), peaked_ ? kPeakedStepsBeforeSmoothing : kStepsBeforeSmoothing));
   }
   // The small ascent would give up the faintest peaks as trivial.
   const bool small = !faint && suits_small_ascent(table_, plan);
@@ -97,8 +103,8 @@ void WitnessSearch::ascend(const Starts& starts, AscentPlan plan, bool faint) {
       if (!preconditioner_)
         preconditioner_.emplace(table_, kShiftInGaps * std::max(1 - correlation_sq_, 1e-14), context_);
       plan.preconditioner = &*preconditioner_;
-      plan.tolerance = kFineTolerance * options_.tolerance;
-      plan.horizon = kLeastHorizon * std::max(effort_, 1.0);
+      plan.tolerance = (peaked_ ? kRoughTolerance : kFineTolerance) * options_.tolerance;
+      plan.horizon = (peaked_ ? kCostlyHorizon : kLeastHorizon) * std::max(effort_, 1.0);
       plan.most_steps -= plain.most_steps;
       std::ranges::move(multistart_ascent(sweep_, smoothed(creeping, *plan.preconditioner), plan),
                         std::back_inserter(found));

@@ -45,6 +45,8 @@ class WitnessSearch {
   Portfolio portfolio_;
   std::optional<LaplacianFactor> preconditioner_;
   std::vector<Peak> peaks_;  // the best distinct ones, best first
+  bool peaked_;
+  double done_ = 0;  // the share of the search
   Index started_ = 0;
   Index trivial_hits_ = 0;
   double refuted_ = kInfinity;
