@@ -107,7 +107,8 @@ py::list for_each_table(const py::list& given, const py::tuple& settings, bool k
   static const Key table_key("_table");
   py::list results;
   for (std::size_t i = 0; i < tables.size(); ++i) {
-    const py::object result = found[i] ? py::object(convert(*found[i])) : py::none();
+    const auto& answer = found[i];
+    const py::object result = answer ? py::object(convert(*answer)) : py::none();
     if (held[i]) result[table_key] = py::cast(std::move(held[i]));
     results.append(result);
   }
