@@ -186,8 +186,13 @@ def one_rank(rank, store):
     torch.distributed.init_process_group("gloo", store=torch.distributed.FileStore(store, 2), rank=rank, world_size=2)
     torch.manual_seed(rank)
     x, y, seen = (1 + rank) * torch.randn(64, 3), torch.arange(64) % 2, []
-    for kind, steers in (neural.CriticBottleneck, "rate"), (neural.VariationalBottleneck, "relevance"):
-        inner = nn.Sequential(kind(3, 2, generator=None), nn.Linear(2, 2))
+    for layer, steers in [
+        (neural.CriticBottleneck(3, 2, generator=None), "rate"),
+        (neural.VariationalBottleneck(3, 2, generator=None), "relevance"),
+        (neural.MixtureBottleneck(3, 2, 2, generator=None), "rate"),
+        (neural.DiscreteBottleneck(3, 2, generator=None), "rate"),
+    ]:
+        inner = nn.Sequential(layer, nn.Linear(2, 2))
         model = nn.parallel.DistributedDataParallel(inner, find_unused_parameters=True)
         controller = neural.BetaController(**{steers: 0.2})
         loss = neural.BottleneckLoss(inner if steers == "rate" else model, controller)

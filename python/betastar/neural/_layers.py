@@ -165,6 +165,10 @@ class MixtureBottleneck(VariationalBottleneck):
             corners = torch.eye(components, size)
             self.prior.weight = nn.Parameter((corners - corners.mean(dim=0)) / _MEAN_SPEED)
 
+    def _encode(self, features: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        code, rate, record = super()._encode(features, noise)
+        return _tied(code, self.prior.weight.sum() + self.prior.bias.sum()), rate, record
+
     def _divergence(self, mean: Tensor, std: Tensor, noise: Tensor) -> Tensor:
         """log q(z|x) − log prior(z), at the noise and at its negative. The pair is nearly free of sampling error."""
         means, shares = _MEAN_SPEED * full_precision(self.prior.weight), full_precision(self.prior.bias).log_softmax(0)
@@ -209,9 +213,7 @@ class CriticBottleneck(Bottleneck):
         # μ(x) is all that z knows of x. Centring stops the encoder from escaping the critic by a mere shift.
         centre = mean.mean(dim=0)
         estimate = self.critic((mean - centre).detach(), _reverse_gradient(code - centre))
-        # DDP takes any weight that the output's graph does not reach for unused, so the code is tied to the critic.
-        tied = torch.where(code.new_ones((), dtype=torch.bool), code, estimate.to(code.dtype))
-        return tied, _reverse_gradient(estimate), record
+        return _tied(code, estimate), _reverse_gradient(estimate), record
 
     def rate_bound(self, records: Tensor) -> Tensor:
         """It owes nothing to the critic."""
@@ -268,6 +270,11 @@ def _with_gradient(symbol: Tensor, log_p: Tensor) -> Tensor:
     change, p = log_p - log_p.detach(), log_p.detach().exp()
     at_p, at_midpoint = (q * (change - (q * change).sum(dim=1, keepdim=True)) for q in (p, (symbol + p) / 2))
     return symbol + (2 * at_midpoint - at_p / 2)
+
+
+def _tied(code: Tensor, number: Tensor) -> Tensor:
+    """The code, with a graph that reaches the number's weights. DDP takes those that no output reaches for unused."""
+    return torch.where(code.new_ones((), dtype=torch.bool), code, number.to(code.dtype))
 
 
 def _reverse_gradient(values: Tensor) -> Tensor:
