@@ -53,7 +53,18 @@ def without_torch(values: Any) -> Any:
     if not hasattr(values, "detach") or library(values) != "torch":
         return values
     tensor = values.detach().cpu()
-    return (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy()
+    narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16
+    return (tensor.float() if narrow else tensor).numpy()
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """As `np.asanyarray`, but it also reads tensors, and lists of them, that are on a GPU or track gradients."""
+    try:
+        return np.asanyarray(without_torch(values))
+    except TypeError, RuntimeError:
+        if not isinstance(values, list | tuple):
+            raise
+        return np.asanyarray([as_array(part) for part in values])
 
 
 def frame_labels(table: Any) -> tuple[Labels | None, Labels | None]:
@@ -83,7 +94,7 @@ def as_floats(values: Any, name: str) -> Floats:
         numeric = all(kind.kind in "biuf" for kind in _column_types(values))
         values = values.to_numpy(np.float64 if numeric else object, na_value=np.nan)
     try:
-        array = np.asanyarray(without_torch(values))
+        array = as_array(values)
     except ValueError:
         raise ValueError(f"{name} is ragged: its rows differ in length") from None
     if array.dtype.kind not in "biufO":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arrays import as_floats
+from .._base.arrays import as_array, as_floats
 from .._base.checks import whole_number
 
 
@@ -28,18 +28,14 @@ def same_length(x: Any, y: Any) -> None:
 
 def to_numpy(values: Any) -> NDArray[Any]:
     """An array from a list, a data frame or a tensor on any device."""
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        if values.is_floating_point() and values.element_size() < 4:  # NumPy has no bfloat16
-            values = values.float()
-    return np.asarray(values)
+    return np.asarray(as_array(values))
 
 
 def numbers(name: str, values: Any) -> NDArray[np.float64]:
     """Finite numbers with one sample along the first axis."""
     if hasattr(values, "toarray"):
         raise TypeError(f"{name} is sparse; pass {name}.toarray(), or reduce its dimension first")
-    array = as_floats(to_numpy(values) if hasattr(values, "detach") else values, name)
+    array = as_floats(values, name)
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"{name} must hold one sample in each row, but its shape is {array.shape}")
     if not np.isfinite(array).all():

@@ -143,8 +143,8 @@ class BetaController:
 
 
 def _positive(name: str, values: Any) -> NDArray[np.float64]:
-    if np.ndim(values) == 0:
+    if not (shape := to_numpy(values).shape):
         return np.array(positive_number(values, name))
-    if np.ndim(values) > 1 or not len(values):
-        raise ValueError(f"{name} must be a number or a list of numbers, not shape {np.shape(values)}")
+    if len(shape) > 1 or not len(values):
+        raise ValueError(f"{name} must be a number or a list of numbers, not shape {shape}")
     return np.array([positive_number(value, name) for value in values])

@@ -65,7 +65,7 @@ class Pilot(NamedTuple):
             network = nn.Sequential(*hidden_layers(widths, generator), linear(widths[-1], self.outputs, generator))
             descent = Descent(network.to(self.device), _PILOT_RATE, _PILOT_STEPS)
             best = BestWeights(network, _PILOT_STEPS, checks=6)
-            for step, rows in zip(range(1, _PILOT_STEPS + 1), batches(len(x), _PILOT_BATCH, generator), strict=False):
+            for step, rows in zip(range(1, _PILOT_STEPS + 1), batches(x, _PILOT_BATCH, generator), strict=False):
                 descent.step(scorer.loss(network(x[rows]), y[rows], learn=True))
                 if step in best.due:
                     best.offer(float(self._gains(network, features.validation).mean()))

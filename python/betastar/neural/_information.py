@@ -13,7 +13,7 @@ from ._coding import Standardiser
 from ._critics import CRITICS, Critic
 from ._likelihoods import BLOCK, blocks
 from ._measure import mean_in_bits
-from ._networks import BestWeights, Descent, batches, learning, seeded, to_tensor
+from ._networks import BestWeights, Descent, batches, learning, seeded, to_tensor, usable_device
 from ._seeds import stream
 
 _FEWEST_SAMPLES = 200
@@ -60,14 +60,14 @@ def estimate_information(
     parts = np.split(stream(seed, "splitting").permutation(len(x)), cuts)
     # Every pairing in a batch has a score, a gradient and a few intermediate values.
     require_memory(24 * min(batch_size, len(parts[-1])) ** 2, f"a critic with batch_size={batch_size:,}")
-    device, generator = torch.device(device), seeded(seed, "training")
+    device, generator = usable_device(device), seeded(seed, "training")
 
     with learning(device):
         x, y = (to_tensor(Standardiser(values[parts[-1]])(values), device) for values in (x, y))
         test, validation, training = ((x[rows], y[rows]) for rows in parts)
         critic = CRITICS[estimator](x.shape[1], y.shape[1], generator=generator).to(device)
         descent, best = Descent(critic, learning_rate, steps), BestWeights(critic, steps)
-        for step, rows in zip(range(1, steps + 1), batches(len(parts[-1]), batch_size, generator), strict=False):
+        for step, rows in zip(range(1, steps + 1), batches(training[0], batch_size, generator), strict=False):
             descent.step(-critic.train()(training[0][rows], training[1][rows]))
             if step in best.due:
                 best.offer(float(_by_block(critic, *validation, size=batch_size).mean()))

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from .._base.arrays import without_torch
 from .._base.checks import LN2, real_number
 from ._checks import one_of
 from ._controller import BetaController
@@ -82,11 +83,11 @@ class BottleneckLoss:
         if learn and isinstance(self.beta, BetaController):
             with torch.no_grad():
                 if self.beta.steers == "relevance":
-                    bits = [float(scorer.batch_relevance(out, y)) / LN2 for scorer, out, y in pairs]
+                    bits = _in_bits([scorer.batch_relevance(out, y) for scorer, out, y in pairs])
                     each = self._per == "target" and np.size(self.beta.beta) > 1
                     self.beta.update(relevance=bits if each else np.mean(bits))
                 else:
-                    self.beta.update(rate=[float(rate) / LN2 for rate in rates])
+                    self.beta.update(rate=_in_bits(rates))
 
         if self._squared:  # with its sign kept, so that a critic whose estimate is negative still learns
             rates = [rate * rate.abs() / LN2 for rate in rates]
@@ -95,7 +96,8 @@ class BottleneckLoss:
 
     def _betas(self) -> list[float]:
         given: Any = self.beta.beta if isinstance(self.beta, BetaController) else self.beta
-        betas = [real_number(beta, "beta") for beta in np.asarray(given, dtype=object).ravel()]
+        listed = given if isinstance(given, list | tuple) else np.asarray(without_torch(given), dtype=object).ravel()
+        betas = [real_number(beta, "beta") for beta in listed]
         owners = len(self._layers if self._per == "layer" else self._likelihoods)
         if len(betas) not in (1, owners):
             raise ValueError(f"got {len(betas)} values of beta for {owners} {self._per}(s)")
@@ -104,3 +106,8 @@ class BottleneckLoss:
         if self._per == "target" and len(betas) > 1 and not all(betas):
             raise ValueError(f"each target's beta must be positive, not {self.beta!r}")
         return betas
+
+
+def _in_bits(nats: list[Tensor]) -> list[float]:
+    """Read together, as each reading waits for the device."""
+    return [value / LN2 for value in torch.stack(nats).tolist()]

@@ -34,7 +34,21 @@ def seeded(seed: int, purpose: str) -> torch.Generator:
 def random_like(draw: Callable[..., Tensor], like: Tensor, generator: torch.Generator | None) -> Tensor:
     """Draw on the generator's device, so that one generator serves a model that moves."""
     device = like.device if generator is None else generator.device
-    return draw(like.shape, generator=generator, device=device, dtype=like.dtype).to(like.device)
+    return _sent(draw(like.shape, generator=generator, device=device, dtype=like.dtype), like.device)
+
+
+def _sent(values: Tensor, device: torch.device) -> Tensor:
+    """A plain copy to a GPU would wait for all the work that is queued there."""
+    if values.is_cpu and device.type == "cuda" and not torch.compiler.is_compiling():
+        return values.pin_memory().to(device, non_blocking=True)
+    return values.to(device)
+
+
+def usable_device(name: str | torch.device) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise ValueError(f"PyTorch cannot use device={name!r} here: {str(error).partition('\n')[0]}") from error
 
 
 def full_precision(values: Tensor) -> Tensor:
@@ -91,11 +105,11 @@ def to_tensor(values: NDArray[Any], device: torch.device) -> Tensor:
     return torch.as_tensor(values, dtype=torch.get_default_dtype() if values.dtype.kind == "f" else None, device=device)
 
 
-def batches(samples: int, size: int, generator: torch.Generator) -> Iterator[Tensor]:
-    """Endless shuffled batches of row numbers, all of one size."""
-    size = min(size, samples)
+def batches(rows: Tensor, size: int, generator: torch.Generator) -> Iterator[Tensor]:
+    """Endless shuffled batches of row numbers, all of one size, on the device of the rows."""
+    samples, size = len(rows), min(size, len(rows))
     while True:
-        order = torch.randperm(samples, generator=generator, device=generator.device)
+        order = _sent(torch.randperm(samples, generator=generator, device=generator.device), rows.device)
         yield from order[: samples - samples % size].split(size)  # type: ignore[no-untyped-call]
 
 

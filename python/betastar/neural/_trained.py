@@ -78,6 +78,10 @@ class TrainedModel(Measurement):
             parts = [apply(rows.to(weight)) for rows in torch.split(samples, _ROWS_AT_ONCE)]
         return to_numpy(torch.cat(parts)).astype(np.float64)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Weights that were pickled on a GPU would open only where there is one.
+        return {**vars(self), "network": copy.deepcopy(self.network).cpu()}
+
     def _summary(self) -> str:
         loss = "" if self.log_loss is None else f", log_loss={self.log_loss:.4f} bits"
         return f"beta={self.beta:.4g}, {super()._summary()}{loss}"

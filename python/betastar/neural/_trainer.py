@@ -21,7 +21,7 @@ from ._critics import CRITICS
 from ._features import Pilot, Samples, choose_features
 from ._loss import BottleneckLoss
 from ._measure import FEWEST_SAMPLES, Measurement, measure
-from ._networks import BestWeights, Descent, batches, learning, seeded, setting, to_tensor
+from ._networks import BestWeights, Descent, batches, learning, seeded, setting, to_tensor, usable_device
 from ._prediction import beta_star_of_scores
 from ._scores import accuracy, log_loss
 from ._seeds import stream
@@ -85,7 +85,7 @@ class Trainer:
         self._hidden, self._batch_size = hidden_widths(hidden), whole_number(batch_size, "batch_size", 2)
         self._steps = None if steps is None else whole_number(steps, "steps", 1)
         self._learning_rate = None if learning_rate is None else positive_number(learning_rate, "learning_rate")
-        self._device = torch.device(device)
+        self._device = usable_device(device)
         if reduce not in (None, True, False):
             raise ValueError(f"reduce must be True, False or None, not {reduce!r}")
 
@@ -175,7 +175,7 @@ class Trainer:
         loss = BottleneckLoss(network, beta, task=self.task, squared=self._squared)
         descent, best = Descent(network, learning_rate, steps), BestWeights(network, steps)
         x, y = (to_tensor(side, self._device) for side in self._features.training)
-        for step, rows in zip(range(1, steps + 1), batches(len(x), self._batch_size, generator), strict=False):
+        for step, rows in zip(range(1, steps + 1), batches(x, self._batch_size, generator), strict=False):
             if fixed is not None and self._bottleneck in _WARM_UP:
                 loss.beta = fixed * min(1.0, step / (_WARM_UP[self._bottleneck] * steps))
             descent.step(loss(*mirrored_pass(network, x[rows], y[rows])))
