@@ -5,6 +5,7 @@
 #include <exception>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include "betastar/base/team.hpp"
 
@@ -53,6 +54,38 @@ class Crowding {
 
 Crowding crowding;
 
+// Deals tasks round the workers like cards, so that a repeated loop finds its data in the same core's cache. A worker
+// whose hand is empty plays from the others'.
+class Deal {
+ public:
+  // Task 0 is left out, for the caller.
+  Deal(Index tasks, int workers) : tasks_(tasks), hands_(workers) {
+    for (int worker = 0; worker < workers; ++worker) {
+      hands_[worker].next.store(worker == 0 ? workers : worker, std::memory_order_relaxed);
+    }
+  }
+
+  template <class Play>
+  void play_out(int worker, const Play& play) {
+    const Index workers = std::ssize(hands_);
+    for (Index turn = 0; turn < workers; ++turn) {
+      std::atomic<Index>& next = hands_[(worker + turn) % workers].next;
+      for (Index task = 0; next < tasks_ && (task = next.fetch_add(workers)) < tasks_;) play(task);
+    }
+  }
+
+  void abandon() {
+    for (Hand& hand : hands_) hand.next = tasks_;
+  }
+
+ private:
+  struct alignas(kApart) Hand {
+    std::atomic<Index> next;
+  };
+  Index tasks_;
+  std::vector<Hand> hands_;
+};
+
 }  // namespace
 
 int openmp_threads() {
@@ -94,26 +127,29 @@ void Context::parallel_for(Index tasks, double work, FunctionRef<void(Index, int
 
 void Context::run_threaded(Index tasks, FunctionRef<void(Index, int)> task) {
   const int team = static_cast<int>(std::min<Index>(threads_, tasks));
-  std::atomic<Index> next_task = team;
+  Deal deal(tasks, team);
   std::exception_ptr failure;
   std::mutex failure_lock;
   Index own_tasks = 0;
   double own_seconds = 0;
   const double begin = elapsed();
 
-  run_team(team, [&](int worker) {
+  run_team(team, threads_, [&](int worker) {
     const FlushDenormals flush;
     const double started = worker == 0 ? elapsed() : 0;
     Index done = 0;
+    const auto play = [&](Index index) {
+      task(index, worker);
+      ++done;
+      if (worker == 0) checkpoint();
+    };
     try {
-      for (Index index = worker; index < tasks; index = next_task++, ++done) {
-        task(index, worker);
-        if (worker == 0) checkpoint();
-      }
+      if (worker == 0) play(0);
+      deal.play_out(worker, play);
     } catch (...) {
       const std::scoped_lock guard(failure_lock);
       failure = std::current_exception();
-      next_task = tasks;
+      deal.abandon();
     }
     if (worker == 0) {
       own_tasks = done;
