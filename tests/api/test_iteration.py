@@ -36,6 +36,14 @@ def test_agrees_with_the_baseline_from_positive_starts(shape, form, density):
     oracles.assert_consistent(table, found)
 
 
+@pytest.mark.parametrize("clusters", [3, 130])  # the wider state takes the rows in two runs
+def test_a_table_with_short_columns_agrees_with_the_baseline(clusters):
+    table, start = problem(9001, 601, clusters, 0.006)
+    found = bs.blahut_arimoto(sp.csr_array(table), 0.3, start, 2)
+    expected = numpy_ib.iterate(numpy_ib.Problem(sp.csr_array(table)), 0.3, start, 2)
+    np.testing.assert_allclose(found.encoder, expected, rtol=0, atol=1e-9)
+
+
 @pytest.mark.parametrize("form", [np.array, sp.csr_array])
 @pytest.mark.parametrize("beta", [0.05, 0.5, 1])
 @pytest.mark.parametrize("shape", [(2, 2, 2), (9, 7, 4), (30, 41, 11), (101, 60, 35)], ids=str)

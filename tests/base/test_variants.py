@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,8 @@ SHAPES = {
     "wide dense": (101, 2503, 1),
     "tall sparse": (6001, 101, 0.05),
     "wide sparse": (301, 3001, 0.02),
+    "short columns": (2001, 1201, 0.015),
+    "transposed for many threads": (1001, 1001, 0.11),
 }
 OTHER_SETS = sorted(set(bs.config()["available_instruction_sets"]) - {bs.config()["instruction_set"]})
 
@@ -63,6 +66,14 @@ def test_bits_do_not_depend_on_threads(shape, call, monkeypatch):
     # With this set, the default count is not capped at the number of cores.
     monkeypatch.setenv("OMP_NUM_THREADS", "7")
     assert_same_at_any_thread_count(functools.partial(CALLS[call], large_table(shape)))
+
+
+def test_threads_that_come_late_or_fall_asleep_leave_no_work_undone():
+    joint = bs.Joint(large_table("tall dense"))
+    expected = iterate(joint, 1)
+    for turn, threads in enumerate([2, 40, 3, 17, 5, 64, 2, 9] * 2):
+        time.sleep(0.005 * (turn % 3))
+        assert_same(iterate(joint, threads), expected)
 
 
 @pytest.mark.parametrize("betas", [None, np.linspace(0.02, 0.4, 50)], ids=["adaptive", "given"])

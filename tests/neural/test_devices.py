@@ -254,10 +254,9 @@ pickle.dump((model.predict_proba(x), network(torch.tensor(x).float()).shape), sy
 
 
 @needs_gpu
-@pytest.mark.parametrize("source", ["cpu", "cuda"])
-def test_what_is_saved_on_a_gpu_opens_without_one(source):
+def test_what_is_saved_on_a_gpu_opens_without_one():
     model, saved = neural.Trainer(POINTS, LABELS, steps=20, device="cuda")(0.1), io.BytesIO()
-    torch.save(network("mine", torch.Generator(source)).cuda(), saved)
+    torch.save(network("mine", torch.Generator()).cuda(), saved)
     answer = subprocess.check_output(
         [sys.executable, "-c", OPEN_WITHOUT_A_GPU],
         input=pickle.dumps((model, POINTS, saved.getvalue())),

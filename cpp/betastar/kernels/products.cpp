@@ -238,6 +238,15 @@ void add_column_products(Strided<const Real> left, Index height, Strided<const R
 }
 
 template <class Real>
+void collect(const MatrixView& transpose, Range rows, Range cols, Strided<const Real> weights, Strided<Real> out,
+             Index width, bool overwrite) {
+  for_panels<kSparsePacks, Real>(width, [&]<int Packs>(Index col) {
+    collect_sparse<Packs, Real>(transpose, rows, cols, {weights.data + col, weights.stride},
+                                {out.data + col, out.stride}, overwrite);
+  });
+}
+
+template <class Real>
 Matrix column_products(const MatrixOf<Real>& left, const MatrixOf<Real>& right, Index rows, Context& context) {
   const Index height = left.cols();
   const Index width = right.cols();
@@ -253,6 +262,8 @@ template void gather(const MatrixView&, Range, Strided<const float>, const float
 template void gather(const MatrixView&, Range, Strided<const double>, const double*, Strided<double>, Index);
 template void scatter(const MatrixView&, Range, Range, Strided<const float>, Strided<float>, Index, bool);
 template void scatter(const MatrixView&, Range, Range, Strided<const double>, Strided<double>, Index, bool);
+template void collect(const MatrixView&, Range, Range, Strided<const float>, Strided<float>, Index, bool);
+template void collect(const MatrixView&, Range, Range, Strided<const double>, Strided<double>, Index, bool);
 template void add_column_products(Strided<const float>, Index, Strided<const float>, Index, Index, Strided<float>);
 template void add_column_products(Strided<const double>, Index, Strided<const double>, Index, Index, Strided<double>);
 template Matrix column_products(const MatrixOf<float>&, const MatrixOf<float>&, Index, Context&);

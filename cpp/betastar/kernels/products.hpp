@@ -24,6 +24,11 @@ template <class Real>
 void scatter(const MatrixView& w, Range rows, Range cols, Strided<const Real> weights, Strided<Real> out, Index width,
              bool overwrite = false);
 
+// The same to the bit, from the transpose of a sparse W. It reads no cell outside `cols`.
+template <class Real>
+void collect(const MatrixView& transpose, Range rows, Range cols, Strided<const Real> weights, Strided<Real> out,
+             Index width, bool overwrite);
+
 // out[the bands' rows] = bias + the bands * right.
 void multiply_bands(const Bands& bands, Range which, Strided<const float> right, const float* bias, Strided<float> out,
                     Index width);

@@ -80,4 +80,24 @@ void scatter_sparse(const MatrixView& w, Range rows, Range cols, Strided<const R
   }
 }
 
+// The same sums in the same order, from the transpose of W.
+template <int Packs, class Real>
+void collect_sparse(const MatrixView& transpose, Range rows, Range cols, Strided<const Real> weights, Strided<Real> out,
+                    bool overwrite) {
+  using Pack = PackOf<Real>;
+  const double* values = transpose.values;
+  const std::int32_t* row_of = transpose.columns;
+  for (Index y = cols.begin; y < cols.end; ++y) {
+    const Range cells = cells_within(transpose, y, rows);
+    if (cells.size() == 0 && !overwrite) continue;
+    Pack sums[Packs];
+    for (int j = 0; j < Packs; ++j) sums[j] = overwrite ? Pack(0.0) : Pack::load(out.row(y) + j * Pack::size);
+    for (Index cell = cells.begin; cell < cells.end; ++cell) {
+      const Real* line = weights.row(row_of[cell] - rows.begin);
+      for (int j = 0; j < Packs; ++j) sums[j] = fma(Pack(values[cell]), Pack::load(line + j * Pack::size), sums[j]);
+    }
+    for (int j = 0; j < Packs; ++j) sums[j].store(out.row(y) + j * Pack::size);
+  }
+}
+
 }  // namespace betastar

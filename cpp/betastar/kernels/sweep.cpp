@@ -115,7 +115,7 @@ void SweepOf<Real>::run_stored(const MatrixOf<Real>* scores, const RowVector& bi
   const double share_of_part = (cached ? kCellsPerColumnInPart : kCellsPerColumnInNarrowPart) *
                                static_cast<double>(table_.cols()) / static_cast<double>(table_.stored());
   const Index parts = part_count(ceil_div(table_.rows(), 24), work, std::max(1.5e5, share_of_part * work));
-  if (work < 6e5 || ((cached || narrow) && parts >= 2)) {
+  if (work < 6e5 || ((cached || narrow) && parts >= 2 && !table_.short_columns())) {
     run_fused(parts, mass);
   } else {
     run_by_columns(*mass);
@@ -183,7 +183,8 @@ void SweepOf<Real>::run_by_columns(MatrixOf<Real>& mass) {
   const Index longest = ceil_div(table_.rows(), runs);
   const double work = sweep_cost(table_) * static_cast<double>(width_) / static_cast<double>(2 * runs);
   const Index row_parts = part_count(ceil_div(longest, 48), work, 1e5);
-  // A sparse row is searched once for each part of the columns, so those parts are few.
+  // Without the transpose, a sparse row is searched once for each part of the columns, so those parts are few.
+  const bool transposed = table_.short_columns() || (table_.has_transpose() && context_.threads() > 2);
   const Index column_parts =
       table_.sparse() ? context_.threads() : std::min<Index>(context_.threads(), ceil_div(table_.cols(), 12));
   const auto column_edge = [&](Index part) -> Index {
@@ -201,6 +202,13 @@ void SweepOf<Real>::run_by_columns(MatrixOf<Real>& mass) {
         weigh(table_.channel(), rows, rows, {shared_.data() + first * stride_, stride_}, part);
       }
     });
+    if (transposed) {
+      const MatrixView transpose = table_.transpose();
+      table_.for_column_parts(work, context_, [&](Range cols) {
+        collect<Real>(transpose, run, cols, {shared_.data(), stride_}, {mass.data(), width_}, width_, index == 0);
+      });
+      continue;
+    }
     context_.parallel_for(column_parts, work, [&](Index part, int) {
       const Range cols{column_edge(part), column_edge(part + 1)};
       scatter<Real>(table_.channel(), run, cols, {shared_.data(), stride_}, {mass.data(), width_}, width_, index == 0);

@@ -1,5 +1,6 @@
 #include "betastar/table/table.hpp"
 
+#include <mutex>
 #include <numeric>
 
 #include "betastar/base/divergence.hpp"
@@ -8,6 +9,10 @@
 
 namespace betastar {
 namespace {
+
+// In cells. A smaller table gives threads little to share, and a larger copy would take over 50 MB.
+constexpr Index kSmallestTranspose = Index{1} << 15;
+constexpr Index kLargestTranspose = Index{1} << 22;
 
 // D(W_x || p_y). `priors` starts as p_y padded with ones.
 double measure_row(const Table& table, Index x, Vector& priors) {
@@ -34,6 +39,17 @@ Vector mix_stored_rows(const Table& table, FunctionRef<double(Index)> weight_of_
     const Range part = table.rows_holding(cells);
     for (Index x = part.begin; x < part.end; ++x) w.add_row(x, weight_of_row(x), total);
   });
+}
+
+Vector mix_by_columns(const Table& table, FunctionRef<double(Index)> weight_of_row, Context& context) {
+  const auto weights =
+      evaluate<Vector>(Vector::NullaryExpr(table.rows(), [&](Index x) { return weight_of_row(x); }), context);
+  const MatrixView columns = table.transpose();
+  Vector total(table.cols());
+  table.for_column_parts(8.0 * table.stored(), context, [&](Range part) {
+    for (Index y = part.begin; y < part.end; ++y) total[y] = columns.dot(y, weights.data());
+  });
+  return total;
 }
 
 // Replaces the information that the stored rows would have in a plain table.
@@ -103,6 +119,47 @@ void MatrixView::check_structure(Index length) const {
   }
 }
 
+struct Table::Transpose {
+  std::once_flag made;
+  Vector values;
+  Eigen::ArrayXi rows;
+};
+
+bool Table::short_columns() const {
+  // On one thread, a sweep by columns takes 0.6 to 0.95 of the time at 28 to 60 cells a column, and 1.15 at 166.
+  constexpr Index kLongestMean = 96;
+  return has_transpose() && stored() < kLongestMean * cols();
+}
+
+MatrixView Table::transpose() const {
+  Transpose& own = *transpose_;
+  std::call_once(own.made, [&] {
+    resize_large(own.values, stored());
+    resize_large(own.rows, stored());
+    std::vector<std::int64_t> next = cells_before;
+    const MatrixView w = channel();
+    for (Index x = 0; x < w.rows; ++x) {
+      w.for_row(x, [&](Index y, double value) {
+        own.values[next[y]] = value;
+        own.rows[next[y]++] = static_cast<int>(x);
+      });
+    }
+  });
+  return {cols(), rows(), own.values.data(), cells_before.data(), own.rows.data()};
+}
+
+void Table::for_column_parts(double work, Context& context, FunctionRef<void(Range)> body) const {
+  constexpr Index kCellsForColumn = 4;  // what a column costs beside its cells
+  const auto cost_before = [&](const std::int64_t& cells) {
+    return cells + kCellsForColumn * (&cells - cells_before.data());
+  };
+  const auto first_from = [&](Index cost) {
+    return std::ranges::lower_bound(cells_before, cost, {}, cost_before) - cells_before.begin();
+  };
+  for_parts(context, cost_before(cells_before.back()), work,
+            [&](Range costs) { body({first_from(costs.begin), first_from(costs.end)}); });
+}
+
 Vector Table::times(const Vector& by_column, Context& context) const {
   const MatrixView w = channel();
   Vector result(rows());
@@ -118,11 +175,12 @@ Vector Table::mix_rows(const Vector& by_row, Context& context) const {
 }
 
 Vector Table::mix_rows_by(FunctionRef<double(Index)> weight_of_row, Context& context) const {
-  if (!smoothed()) return mix_stored_rows(*this, weight_of_row, context);
+  const auto mix = short_columns() ? mix_by_columns : mix_stored_rows;
+  if (!smoothed()) return mix(*this, weight_of_row, context);
   const auto weights =
       evaluate<Vector>(Vector::NullaryExpr(rows(), [&](Index x) { return weight_of_row(x); }), context);
   const auto kept = [&](Index x) { return weights[x] * (1 - prior_share[x]); };
-  return mix_stored_rows(*this, kept, context) + sum(weights * prior_share, context) * prior;
+  return mix(*this, kept, context) + sum(weights * prior_share, context) * prior;
 }
 
 Range Table::rows_holding(Range cells) const {
@@ -153,6 +211,8 @@ void Table::derive(Index rows, Index cols, Context& context) {
   }
   longest_column = *std::max_element(cells_before.begin(), cells_before.end());
   std::partial_sum(cells_before.begin(), cells_before.end(), cells_before.begin());
+  const bool transposed = sparse() && stored() >= kSmallestTranspose && stored() <= kLargestTranspose;
+  transpose_ = transposed ? std::make_shared<Transpose>() : nullptr;
 
   row_information.resize(rows);
   for_parts(context, rows, (sparse() ? 16.0 : 40.0) * stored(), [&](Range part) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <stdexcept>
 #include <vector>
@@ -101,6 +102,15 @@ struct Table {
             cols(), 1,      rounded.data()};
   }
 
+  // Whether W is sparse with few cells in each column, as in text. A sum over its rows is then best taken column by
+  // column, since a copy of the result for each thread would cost more than the sum.
+  bool short_columns() const;
+  // W by columns, which is made on first use. Only a sparse table of moderate size has it.
+  bool has_transpose() const { return transpose_ != nullptr; }
+  MatrixView transpose() const;
+  // Calls body(range) over parts of the columns that cost about the same.
+  void for_column_parts(double work, Context& context, FunctionRef<void(Range)> body) const;
+
   // W times a vector over the columns, and a vector over the rows times W.
   Vector times(const Vector& by_column, Context& context) const;
   Vector mix_rows(const Vector& by_row, Context& context) const;
@@ -111,6 +121,10 @@ struct Table {
 
   // Computes the second group of fields from the first, for a W of the given shape.
   void derive(Index rows, Index cols, Context& context);
+
+ private:
+  struct Transpose;
+  std::shared_ptr<Transpose> transpose_;
 };
 
 struct BuiltTable {
