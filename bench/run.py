@@ -23,8 +23,7 @@ SECTIONS = {
     "scale": "sizes",
     "large": "large",
     "newsgroups": "large",
-    "threads": "machine",
-    "serial": "serial",
+    "threads": "threads",
     "startup": "machine",
 }
 

@@ -17,7 +17,7 @@ from .inputs import HAS_DATA
 Row = tuple[object, ...]
 
 
-def _chosen(makers: dict[str, Callable[[], Array]], options: Namespace) -> Iterator[tuple[str, Array]]:
+def chosen(makers: dict[str, Callable[[], Array]], options: Namespace) -> Iterator[tuple[str, Array]]:
     for name, make in makers.items():
         if HAS_DATA or ":" not in name:
             table = make()
@@ -28,7 +28,7 @@ def _chosen(makers: dict[str, Callable[[], Array]], options: Namespace) -> Itera
 def everyday(options: Namespace) -> None:
     def rows(makers: dict[str, Callable[[], Array]]) -> Iterator[Row]:
         ratios = []
-        for name, table in _chosen(makers, options):
+        for name, table in chosen(makers, options):
             betas = np.linspace(0.05, 0.98, 40) * bs.beta_star(table).value
             theirs = best_time(partial(_annealed, table, betas), options.budget / 4)
             ours = best_time(partial(_traced, table, betas), options.budget / 4)
@@ -58,7 +58,7 @@ def targets(options: Namespace) -> None:
         return best_time(partial(bs.solve, joint, threads=1, **goal), options.budget / 50, pause=0).seconds
 
     def rows() -> Iterator[Row]:
-        joints = [bs.Joint(table) for _, table in _chosen(HELD_OUT, options)]
+        joints = [bs.Joint(table) for _, table in chosen(HELD_OUT, options)]
         for share in (0.8, 0.5, 0.2):
             ratios = []
             for joint in joints:
