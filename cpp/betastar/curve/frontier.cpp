@@ -137,12 +137,12 @@ std::vector<Point> frontier_at(Solver& solver, std::vector<double> betas) {
   std::atomic<Index> done = 0;
   // With a limit on the clusters, searches improve much on the way back.
   const double first_pass = solver.blends() && solver.options().clusters > 0 ? 0.6 : 1;
-  // What the last point of a stretch has found may improve those before it.
-  const auto hand_back = [&](Solver& own, Range stretch) {
-    for (Index later = stretch.end - 1; later > stretch.begin; --later) {
-      std::optional<Point> better = own.revisit(points[later - 1], points[later]);
+  // What a point has found may improve those on one side of it, as far as `last`.
+  const auto hand_on = [&](Solver& own, Index from, Index last) {
+    for (const Index step = last > from ? 1 : -1; from != last; from += step) {
+      std::optional<Point> better = own.revisit(points[from + step], points[from]);
       if (!better) return;
-      points[later - 1] = *std::move(better);
+      points[from + step] = *std::move(better);
     }
   };
   const auto trace = [&](Solver& own, Range run) {
@@ -155,7 +155,7 @@ std::vector<Point> frontier_at(Solver& solver, std::vector<double> betas) {
       points[i] = upward && known == 0 && own.traces_upward(path[i])
                       ? own.solve(path[i], std::array{sufficient_point(own.table())})
                       : own.solve(path[i], std::span(points).subspan(i - known, known));
-      hand_back(own, {run.begin, i + 1});
+      hand_on(own, i, run.begin);
     }
   };
   const std::vector<Range> runs = cut_into_runs(solver, count, upward);
@@ -165,8 +165,11 @@ std::vector<Point> frontier_at(Solver& solver, std::vector<double> betas) {
       options.seed += run + 1;
       trace(*solver.sibling(options, context), runs[run]);
     });
-    // Each run began afresh, and may have found what the one before it had not.
-    for (const Range run : runs) hand_back(solver, {0, run.begin + 1});
+    // Each run began afresh, and may have found what the one before it had not, or lack what that had.
+    for (const Range run : runs) {
+      hand_on(solver, run.begin, 0);
+      if (run.begin > 0) hand_on(solver, run.begin - 1, count - 1);
+    }
   } else {
     trace(solver, {0, count});
   }

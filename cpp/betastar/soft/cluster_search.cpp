@@ -48,7 +48,8 @@ ClusterSearch::ClusterSearch(Iteration& iteration, const SolveOptions& options, 
       tolerance_(scaled_tolerance(table(), options)) {}
 
 ClusterSearch::Outcome ClusterSearch::run(Mixture start, double beta, double step) {
-  const double share = std::max({step / policy::kStepForFullSearch, policy::kLeastShare, policy::kLeastSearches / points_});
+  const double share =
+      std::max({step / policy::kStepForFullSearch, policy::kLeastShare, policy::kLeastSearches / points_});
   share_ = options_.alone ? 1 : std::min(share, 1.0);
   Outcome outcome = grow(cut_to_limit(std::move(start), beta), beta);
   // A limit that is not the caller's hands over to the search for thousands of clusters.
@@ -128,6 +129,8 @@ Prices ClusterSearch::price(const Refined& solution, double beta, Breadth breadt
   if (breadth == Breadth::kFull) {
     effort = full_effort(table(), clusters, widening_);
     effort.share = share_;
+    // Many variations are affordable on a tiny table, but along a curve they find nothing more.
+    if (!options_.alone) effort.from_clusters = std::min(effort.from_clusters, clusters / 2 + 8 + table().rows() / 8);
   }
   if (meticulous(clusters) && table().rows() <= 1024)
     effort.caution = options_.alone ? policy::kCautionAlone : policy::kCautionOnCurve;

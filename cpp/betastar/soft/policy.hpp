@@ -60,6 +60,9 @@ inline constexpr double kMergeReach = 0.3;
 // A cluster is dropped once its weight is under this share of Newton's fall in it. At 0.1 everyday frontiers take 6%
 // more work, and at 0.7 they lose clusters that they need.
 inline constexpr double kDying = 0.3;
+// Where a row's clusters overlap by less, one quiet update ends a refinement. That saves 7% of the updates, with no
+// more misses; at 0.75 a Gaussian grid has four.
+inline constexpr double kLittleOverlap = 0.5;
 // The curvature is built after this many updates, or at once where a row's clusters overlap by this much, and only
 // once the updates have cost this many times as much as it does. Without it there are 13 misses, in 10% more time.
 inline constexpr double kUpdatesBeforeCurvature = 8;

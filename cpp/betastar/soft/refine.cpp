@@ -113,6 +113,8 @@ class Refiner {
  private:
   auto note(Note row) { return notes_.row(row).head(count_); }
   double beta() const { return tradeoff_.beta; }
+  // The chance that a row goes to two different clusters in two draws.
+  double overlap() { return 1 - (note(kHeld) * note(kWeight)).sum(); }
   double enough() const {
     return limits_.gain + limits_.gain_share * std::abs(result_.bound) +
            (steering_ != nullptr ? kPinnedShare * steering_->forgone() : 0);
@@ -189,9 +191,8 @@ class Refiner {
     const auto made = static_cast<double>(gains_.size());
     if (made < 1 || count_ < 3 || tradeoff_.alpha < 1 || count_ * table.rows() > kLargestJoint) return false;
     const double cost = Curvature::cost(table, count_);
-    const double overlap = 1 - (note(kHeld) * note(kWeight)).sum();
     const double payback = policy::kCurvaturePayback * cost;
-    const double wait = payback + (overlap > policy::kOverlapping ? 1 : policy::kUpdatesBeforeCurvature);
+    const double wait = payback + (overlap() > policy::kOverlapping ? 1 : policy::kUpdatesBeforeCurvature);
     const double interval = payback + (curvature_.fitted() ? kLifeOfCurvature : 0);
     return made >= wait && made >= fitted_at_ + interval && single_precision_error(table, beta());
   }
@@ -261,7 +262,8 @@ class Refiner {
       return count > std::max<Index>(span, kSingle<Real> ? 0 : 1) ? gains_.back() - gains_.end()[-1 - span] : kInfinity;
     };
     const Index longest = std::max<Index>(limits_.gain_share > 0 ? 4 : 8, count / 7);
-    const Index span = limits_.gain_share > 0 ? longest : std::min(count / 4, longest);
+    const Index span =
+        limits_.gain_share > 0 ? longest : std::min(count / 4, overlap() < policy::kLittleOverlap ? 1 : longest);
     const bool believed = vouched_for_ || note(kHeld).minCoeff() > kApart;
     const bool quiet = gain_over(span) + kTailOfPromise * promised <= enough || gain_over(longest) <= enough ||
                        promised <= (believed ? enough : kStill * limits_.gain);

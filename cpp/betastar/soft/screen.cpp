@@ -3,6 +3,7 @@
 #include "betastar/kernels/precision.hpp"
 #include "betastar/kernels/state.hpp"
 #include "betastar/soft/policy.hpp"
+#include "betastar/threshold/policy.hpp"
 
 namespace betastar {
 namespace {
@@ -48,11 +49,13 @@ class Screen {
       if (step == 0) continue;
       const Neighbours near = nearest_columns(plain_, known_, plan_.known->cols(), table_.cols(), context_);
       const bool last = step + 1 >= std::min(plan_.most_steps, policy::kScreenSteps) || context_.out_of_time();
+      const RowVectorOf<float> leaders = step % 2 == 1 ? leaders_near(near) : RowVectorOf<float>();
       for (Index k = std::ssize(lanes_) - 1; k >= 0; --k) {
         const Lane& lane = lanes_[k];
         const double distance = near.distance[k];
         const double lead = lane.value - (*plan_.known_values)[near.index[k]];
-        const Verdict verdict = judge(lane, lead, distance);
+        const bool repeats = leaders.size() > 0 && leaders[k] > static_cast<float>(lane.value);
+        const Verdict verdict = repeats ? Verdict::kGone : judge(lane, lead, distance);
         if (verdict == Verdict::kOpen && !last) continue;
         if (verdict == Verdict::kLow) {
           peaks.push_back(
@@ -89,6 +92,26 @@ class Screen {
     if (lane.value + std::min(plan_.horizon, kLongestHorizon) * std::max(lane.pace, noise_) < plan_.to_beat)
       return Verdict::kLow;
     return lane.pace > noise_ ? Verdict::kOpen : Verdict::kDoubtful;
+  }
+
+  // For each column, the best value among those that it has met.
+  RowVectorOf<float> leaders_near(const Neighbours& known) const {
+    const Index count = std::ssize(lanes_);
+    const Index width = plain_.cols();
+    RowVectorOf<float> leaders = RowVectorOf<float>::Constant(width, -kInfinity);
+    const RowVectorOf<float> least_products = (1 - threshold_policy::kMetForPrice / 2 * known.distance).cast<float>();
+    State products = State::Zero(count, width);
+    add_column_products<float>({plain_.data(), width}, count, {plain_.data(), width}, width, plain_.rows(),
+                               {products.data(), width});
+    for (Index k = 0; k < width; k += Cells::size) {
+      Cells best = -kInfinity;
+      for (Index other = 0; other < count; ++other) {
+        const auto met = Cells::load(&products(other, k)) > Cells::load(&least_products[k]);
+        best = max(best, select(met, Cells(lanes_[other].value), best));
+      }
+      best.store(&leaders[k]);
+    }
+    return leaders;
   }
 
   // Sets `mass_` to the unnormalised update of each point, and returns its sum c.

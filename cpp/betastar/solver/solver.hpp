@@ -31,8 +31,8 @@ class Solver {
   virtual SharedEncoder updated_on_whole(const Point& /*rough*/) { return nullptr; }
   // The local optimum that a point with a warm start moves to, at a beta near its own. It has no evidence of its own.
   virtual Point follow(double beta, const Point& from) = 0;
-  // A better point at the earlier one's beta, if the next along a path shows the way to one.
-  virtual std::optional<Point> revisit(const Point& /*earlier*/, const Point& /*later*/) { return std::nullopt; }
+  // A better point at the same beta, if a neighbour along a path shows the way to one.
+  virtual std::optional<Point> revisit(const Point& /*point*/, const Point& /*neighbour*/) { return std::nullopt; }
 
   // The largest ratio of relevance to cost with the clusters allowed; and with any number, given these points too.
   virtual const Threshold& threshold() = 0;

@@ -177,22 +177,23 @@ Point StandardSolver::follow(double beta, const Point& from) {
   return point;
 }
 
-std::optional<Point> StandardSolver::revisit(const Point& earlier, const Point& later) {
-  const bool comparable = earlier.optimal() && !earlier.certified && earlier.warm_start() && later.warm_start();
-  if (!comparable || (later.encoder == path_end_ && !path_.jumped()) || context().out_of_time()) return std::nullopt;
-  const auto clusters = [&](const Point& point) { return Mixture::of_state(point.warm_start()->state, context()); };
-  if (recent_[1].first != earlier.encoder)
-    recent_[1] = {earlier.encoder, refine(iteration_, clusters(earlier), {soft_beta(earlier.beta)}, {})};
-  if (!search_.gains_from(recent_[1].second, clusters(later))) return std::nullopt;
+std::optional<Point> StandardSolver::revisit(const Point& point, const Point& neighbour) {
+  const bool comparable = point.optimal() && !point.certified && point.warm_start() && neighbour.warm_start();
+  if (!comparable || (neighbour.encoder == path_end_ && !path_.jumped()) || context().out_of_time())
+    return std::nullopt;
+  const auto clusters = [&](const Point& of) { return Mixture::of_state(of.warm_start()->state, context()); };
+  if (recent_[1].first != point.encoder)
+    recent_[1] = {point.encoder, refine(iteration_, clusters(point), {soft_beta(point.beta)}, {})};
+  if (!search_.gains_from(recent_[1].second, clusters(neighbour))) return std::nullopt;
   // The path goes on from where it was.
   Path path(context());
   std::swap(path, path_);
   const SharedEncoder end = std::exchange(path_end_, nullptr);
-  Point again = solve(earlier.beta, {&earlier, 1});
+  Point again = solve(point.beta, {&point, 1});
   path_ = std::move(path);
   path_end_ = end;
-  again.iterations += earlier.iterations;
-  if (again.objective(earlier.beta) <= earlier.objective(earlier.beta)) return std::nullopt;
+  again.iterations += point.iterations;
+  if (again.objective(point.beta) <= point.objective(point.beta)) return std::nullopt;
   return again;
 }
 

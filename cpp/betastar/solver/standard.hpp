@@ -16,7 +16,7 @@ class StandardSolver final : public Solver {
   Point solve(double beta, std::span<const Point> from = {}) override;
   std::optional<Point> solve_near(const Target& target) override;
   Point follow(double beta, const Point& from) override;
-  std::optional<Point> revisit(const Point& earlier, const Point& later) override;
+  std::optional<Point> revisit(const Point& point, const Point& neighbour) override;
   const Threshold& threshold() override { return threshold_; }
   bool blends() const override { return true; }
   bool starts_sharp(double beta) const override;

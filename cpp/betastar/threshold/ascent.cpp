@@ -14,10 +14,9 @@ namespace betastar {
 namespace {
 
 constexpr Index kMemory = 4;
-// Squared distances between roots. Two columns have met within this share of their distance from the trivial decoder,
-// or for a price, from the nearest known one.
+// Two columns have met within this share of their squared distance from the trivial decoder.
 constexpr double kMetForRatio = 1e-3;
-constexpr double kMetForPrice = 0.15;
+using threshold_policy::kMetForPrice;
 // In multiples of beta, which is about a cluster's own width: a column is the known decoder, or is near it.
 constexpr double kSameAsKnown = 1e-4;
 constexpr double kNearKnown = 0.3;

@@ -87,6 +87,9 @@ inline constexpr double kFirstRange = 0.6;
 // 1e-5 bits or more without local peaks, and none with them, in 1.4 times the time.
 inline constexpr double kLocalSweepsForPrice = 10;
 inline constexpr double kMostPriceWidening = 4;
+// Two ascents of a price have met within this share of their squared distance from the nearest known decoder. At 0.3,
+// frontiers have nearly twice the misses.
+inline constexpr double kMetForPrice = 0.15;
 
 // Where the walk mixes slowly, this many starts go on with a preconditioner after a few plain steps. Its shift is in
 // multiples of 1 - rho^2. The time for a band then grows little faster than its length.
