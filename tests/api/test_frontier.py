@@ -5,6 +5,7 @@ import pytest
 
 import awkward
 import betastar as bs
+import families
 import oracles
 import tables
 
@@ -153,6 +154,16 @@ def test_transitions_form_a_chain_that_cold_solves_confirm(seed):
     for upper, lower, clusters in zip(betas, (*betas[1:], 0), below, strict=True):
         assert lower < upper
         assert bs.solve(table, (upper + lower) / 2).clusters == clusters
+
+
+@pytest.mark.parametrize(("family", "number"), [("counts", 0), ("tall", 5), ("topics", 1), ("gaussian_grid", 0)])
+@pytest.mark.parametrize("seed", [0, 4, 5])
+def test_the_first_point_of_each_run_is_as_good_as_a_lone_solve(family, number, seed):
+    joint = bs.Joint(families.draw(family, number, (10, 130)))
+    betas = np.linspace(0.05, 0.98, 40) * bs.beta_star(joint).value
+    objectives = bs.frontier(joint, betas, seed=seed).objective[::-1]
+    for first in (0, 3, 9, 15, 23, 31):
+        assert objectives[first] > bs.solve(joint, betas[first]).objective - 2e-7, first
 
 
 def test_given_betas_each_get_a_point_in_any_order_and_with_repeats():

@@ -1,6 +1,7 @@
 #include "betastar/soft/merging.hpp"
 
 #include "betastar/kernels/precision.hpp"
+#include "betastar/soft/policy.hpp"
 
 namespace betastar {
 namespace {
@@ -168,6 +169,23 @@ Mixture merge_down(Iteration& iteration, const Mixture& mixture, Tradeoff tradeo
     return merge_down_with<double>(iteration, mixture, tradeoff, count);
   IterationOf<float> single(iteration.table(), iteration.context());
   return merge_down_with(single, mixture, tradeoff, count);
+}
+
+Mixture thin_out(const Table& table, Mixture mixture, double beta, double turn, Context& context) {
+  if (!single_precision_noise(table, beta, mixture.size())) return mixture;
+  IterationOf<float> iteration(table, context);
+  MatrixOf<float> mass = pad_columns<float>(mixture.sqrt_decoders, context);
+  iteration.set_roots(mass, normalised_logs(mixture.log_weights, mass.cols()), {beta});
+  const RowVector overlap = survey(iteration, mass, {}).overlap;
+  const RowVector chances = (policy::kKeptPerHeld * overlap / column_sums(mass, context).max(kLeastWeight)).min(1.0);
+  RowVectorOf<float> factors = RowVectorOf<float>::Zero(mass.cols());
+  for (Index z = 0; z < mixture.size(); ++z) {
+    if (!(chances[z] > 0) || (turn -= chances[z]) > 0) continue;
+    turn += 1;
+    factors[z] = static_cast<float>(1 / chances[z]);
+  }
+  mass.rowwise() *= factors;
+  return Mixture::of_state(mass, context);
 }
 
 template std::vector<Merge> nearest_pairs(const MatrixOf<float>&, const RowVector&, const RowVector&, const Table&,

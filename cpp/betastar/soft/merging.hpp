@@ -34,6 +34,10 @@ Survey survey(IterationOf<Real>& iteration, MatrixOf<Real>& mass, std::span<Merg
 // Keeps up to `most` separate pairs that gain at least `least_gain`, best first.
 void choose_merges(std::vector<Merge>& merges, Index clusters, double least_gain, Index most);
 
+// Makes one update, and keeps a sample of the clusters in proportion to the share of their rows that they hold. Those
+// shares sum to about the number of clusters that are distinct at this beta. `turn`, in (0, 1), picks the sample.
+Mixture thin_out(const Table& table, Mixture mixture, double beta, double turn, Context& context);
+
 // Merges the cheapest pairs of neighbouring clusters until `count` are left.
 Mixture merge_down(Iteration& iteration, const Mixture& mixture, Tradeoff tradeoff, Index count);
 

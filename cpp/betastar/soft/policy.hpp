@@ -71,6 +71,10 @@ inline constexpr double kCurvaturePayback = 2;
 // At 1e-4 a Gaussian grid takes twice the updates, and at 1e-2 a tenth more time.
 inline constexpr double kLeastDamping = 1e-3;
 
+// A start from a cluster for each row keeps this many for each that is distinct. Everyday frontiers take 10% less work
+// than with all of them, and up to half the time, with no more misses. From 2 to 4 the work is the same.
+inline constexpr double kKeptPerHeld = 3;
+
 // Pricing.
 
 inline constexpr Index kPricingSteps = 40;
@@ -117,6 +121,7 @@ inline constexpr double kLeastSearches = 3;
 // Where there was one column there are often more, so the share then grows by this factor.
 inline constexpr double kShareAfterColumns = 3;
 // The step that a start from a cluster for each row counts as, since nearly every cluster descends from one of those.
+// It is longer by as much as they were thinned out.
 inline constexpr double kStepFromSharp = 0.06;
 // A cluster that moves by this squared distance, in multiples of beta, is handed back. That takes 10% of the time, and
 // halves the misses of over 1e-6 bits.

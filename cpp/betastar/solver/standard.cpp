@@ -59,8 +59,9 @@ Point component_point(const Table& table, Index limit) {
 }
 
 // The distance in log beta to the nearest of the points that a search starts from.
-double step_from(std::span<const Point> from, double beta) {
-  if (from.size() == 1 && from[0].beta == 0 && from[0].hard()) return policy::kStepFromSharp;
+double step_from(std::span<const Point> from, double beta, const Mixture& start) {
+  if (from.size() == 1 && from[0].beta == 0 && from[0].hard())
+    return policy::kStepFromSharp * static_cast<double>(from[0].clusters()) / static_cast<double>(start.size());
   double step = kInfinity;
   for (const Point& near : from) step = std::min(step, std::abs(std::log(near.beta / beta)));
   return step;
@@ -261,8 +262,12 @@ Mixture StandardSolver::start(double beta, std::span<const Point> from) const {
   }
   if (chosen != nullptr && chosen->warm_start()) return Mixture::of_state(chosen->warm_start()->state, context());
   const bool from_sharp = from.size() == 1 && from[0].clusters() == table().rows() && traces_upward(beta);
-  const Point cold = starts_sharp(beta) || from_sharp ? sufficient_point(table()) : trivial_point(table());
-  return Mixture::of_state(state_of(table(), cold), context());
+  const bool sharp = starts_sharp(beta) || from_sharp;
+  Mixture cold =
+      Mixture::of_state(state_of(table(), sharp ? sufficient_point(table()) : trivial_point(table())), context());
+  if (!sharp || options_.clusters > 0) return cold;
+  return thin_out(table(), with_lifted_tails(std::move(cold), table(), context()), soft_beta(beta),
+                  Random(options_.seed).uniform(), context());
 }
 
 // The dense search is the finer, so it has the first word unless it would plainly run out of clusters, and the last if
@@ -275,8 +280,9 @@ Point StandardSolver::search(double beta, std::span<const Point> from, double& p
     const double searched_beta = soft_beta(beta);
     const bool onward = !from.empty() && from.back().encoder == path_end_ && path_.leads_to(searched_beta);
     if (!onward) path_.clear();
-    dense = search_dense(beta, onward ? path_.predict(searched_beta) : start(beta, from), proved_optimum,
-                         step_from(from, searched_beta));
+    Mixture first = onward ? path_.predict(searched_beta) : start(beta, from);
+    const double step = step_from(from, searched_beta, first);
+    dense = search_dense(beta, std::move(first), proved_optimum, step);
     if (options_.clusters > 0 || dense.status != Status::kClusterLimit) return dense;
     if (aim_) beta = dense.beta;
   }

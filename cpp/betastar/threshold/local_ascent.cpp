@@ -19,6 +19,8 @@ constexpr double kFirstTrialWeight = 0.2;
 constexpr double kRecruitNoise = 0.5;  // in the logarithm of a first recruit's weight
 constexpr double kLeastMember = 1e-4;
 constexpr double kLeastLocalGain = 1e-4;  // from a recruiting, relative to the odds or to beta
+// In multiples of beta. At -1 frontiers of small sparse tables take half the steps, but one missed a group worth 3e-6.
+constexpr double kLeastDriveForPrice = -1.5;
 constexpr double kLeastDecoder = 1e-200;
 // Below this D(r || p_x), a group is most of the table, and rounding would decide its ratio.
 constexpr double kLeastCost = 1e-3;
@@ -51,7 +53,7 @@ LocalPeak LocalAscent::run(Index seed, const LocalGoal& goal, Index recruitings,
   evaluate(goal);
   for (Index round = 0; round < recruitings && beta_ > 0; ++round) {
     const double before = best.value;
-    recruit(goal, random);
+    if (const double drive = recruit(goal, random); goal.beta && drive < kLeastDriveForPrice * beta_) break;
     for (Index step = 0; step < kStepsBetweenRecruits && beta_ > 0; ++step) {
       if (step > 0) move(goal);
       evaluate(goal);
@@ -159,8 +161,9 @@ void LocalAscent::move(const LocalGoal& goal) {
 }
 
 // Drops the members that have faded, and adds the rows that would most want to grow from a trial weight. They come in
-// heavy and sink if they must, since a row whose columns are empty could not grow from nothing.
-void LocalAscent::recruit(const LocalGoal& goal, Random& random) {
+// heavy and sink if they must, since a row whose columns are empty could not grow from nothing. Returns the keenest
+// one's drive, which is the slope of the value in its weight.
+double LocalAscent::recruit(const LocalGoal& goal, Random& random) {
   Index size = 0;
   for (Index i = 0; i < std::ssize(rows_); ++i) {
     row_place_[rows_[i]] = kMember;
@@ -217,6 +220,7 @@ void LocalAscent::recruit(const LocalGoal& goal, Random& random) {
   }
   unload();
   load();
+  return count > 0 ? candidates_[0].drive : -kInfinity;
 }
 
 }  // namespace betastar

@@ -45,7 +45,7 @@ class LocalAscent {
   void unload();
   void evaluate(const LocalGoal& goal);
   void move(const LocalGoal& goal);
-  void recruit(const LocalGoal& goal, Random& random);
+  double recruit(const LocalGoal& goal, Random& random);
 
   const Table& table_;
   const SharpCells& cells_;
