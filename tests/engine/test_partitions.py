@@ -114,3 +114,13 @@ def test_a_saved_point_that_ran_out_of_clusters_keeps_its_status(round_trip):
     old = dataclasses.replace(bs.solve([[9, 1], [1, 9]], 0.1), status="cluster_budget", certified=False)
     opened = round_trip(old)
     assert (opened.status, opened.converged) == ("cluster_budget", False)
+
+
+def test_a_long_table_s_frontier_is_near_the_proved_one():
+    table = np.random.default_rng(0).gamma(1, size=(2100, 2))
+    resolution = 1e-3 * bs.Joint(table).mutual_information
+    exact = bs.frontier(table, alpha=0, clusters=6)
+    found = bs.frontier(table[:, [0, 1, 1]] * [1, 0.5, 0.5], alpha=0, clusters=6, resolution=resolution)
+    assert exact.certified.all()
+    for point in exact:
+        assert max(found.relevance - point.beta * found.entropy) == pytest.approx(point.objective, abs=resolution)
