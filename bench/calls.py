@@ -7,6 +7,8 @@ Each runs in a process of its own, which is ended at the cap. It needs Linux, an
 
 import argparse
 import contextlib
+import copy
+import dataclasses
 import functools
 import io
 import multiprocessing
@@ -156,14 +158,13 @@ def run_command(*arguments: str) -> None:
             raise RuntimeError(errors.getvalue())
 
 
-def read(result: Any, name: str) -> Callable[[], Any]:
-    """An attribute, past its cache."""
-    found = getattr(type(result), name)
-    return partial(found.func, result) if isinstance(found, cached_property) else partial(getattr, result, name)
+def afresh(result: Any, use: Callable[[Any], Any]) -> Callable[[], Any]:
+    """Uses a copy, which has nothing cached."""
+    return lambda: use(dataclasses.replace(result) if dataclasses.is_dataclass(result) else copy.copy(result))
 
 
-def draw(plot: Callable[..., Any]) -> Callable[[], Any]:
-    return lambda: plot(matplotlib.figure.Figure().subplots())
+def draw(result: Any) -> None:
+    result.plot(matplotlib.figure.Figure().subplots())
 
 
 def distances(points: Array) -> Array:
@@ -180,8 +181,8 @@ RECORDS = {"records": 20_000}
 CALLS: list[tuple[str, dict[str, int], Callable[[Sample], Callable[[], Any]]]] = [
     ("Joint", shapes(5000, "tall wide sparse"), lambda s: partial(bs.Joint, s.data)),
     ("Joint.from_channel", {"tall": 5000}, lambda s: partial(bs.Joint.from_channel, s.joint.p_x, s.channel)),
-    ("joint.T", shapes(5000, "tall sparse"), lambda s: read(s.joint, "T")),
-    ("joint.table", shapes(500, "sparse smoothed"), lambda s: read(s.joint, "table")),
+    ("joint.T", shapes(5000, "tall sparse"), lambda s: partial(getattr, s.joint, "T")),
+    ("joint.table", shapes(500, "sparse smoothed"), lambda s: afresh(s.joint, lambda joint: joint.table)),
     ("joint + joint", shapes(5000, "counts sparse"), lambda s: partial(s.joint.__add__, s.joint)),
     ("joint.smoothed", shapes(5000, "counts sparse"), lambda s: s.joint.smoothed),
     ("Joint.from_targets", {"counts": 5000}, lambda s: partial(bs.Joint.from_targets, [s.joint, s.joint])),
@@ -214,11 +215,11 @@ CALLS: list[tuple[str, dict[str, int], Callable[[Sample], Callable[[], Any]]]] =
     ("frontier", shapes(100) | {"binary": 300}, lambda s: partial(bs.frontier, s.joint)),
     ("frontier, 10 βs, 8 clusters", shapes(300), lambda s: partial(bs.frontier, s.joint, s.betas(10), clusters=8)),
     ("frontier(alpha=0)", shapes(100, "tall sparse binary"), lambda s: partial(bs.frontier, s.joint, alpha=0)),
-    ("frontier.knee", {"tall": 300}, lambda s: s.frontier.knee),
+    ("frontier.knee", {"tall": 300}, lambda s: afresh(s.frontier, bs.TableFrontier.knee)),
     ("frontier.transitions", {"tall": 300}, lambda s: s.frontier.transitions),
     ("frontier.score", shapes(300, "tall sparse"), lambda s: partial(s.frontier.score, s.labels(4))),
     ("frontier.score_all", {"tall": 300}, lambda s: partial(s.frontier.score_all, [s.labels(4) for _ in range(20)])),
-    ("frontier.plot", {"tall": 300}, lambda s: draw(s.frontier.plot)),
+    ("frontier.plot", {"tall": 300}, lambda s: afresh(s.frontier, draw)),
     ("frontier.save", shapes(300, "tall sparse"), lambda s: partial(s.frontier.save, s.output)),
     ("load", shapes(300, "tall sparse"), lambda s: partial(bs.load, s.saved)),
     ("cluster, 10", shapes(1000) | {"binary": 1000}, lambda s: partial(bs.cluster, s.joint, 10)),
@@ -230,12 +231,20 @@ CALLS: list[tuple[str, dict[str, int], Callable[[Sample], Callable[[], Any]]]] =
     ("cluster, auto", shapes(500, "counts sparse"), lambda s: partial(bs.cluster, s.joint, "auto")),
     ("cluster, ordered", shapes(500, "counts binary"), lambda s: partial(bs.cluster, s.joint, 6, ordered=True)),
     ("agglomerate", shapes(300, "tall wide sparse binary"), lambda s: partial(bs.agglomerate, s.joint)),
-    ("solution.encoder", shapes(1000, "tall smoothed"), lambda s: read(s.solution, "encoder")),
-    ("solution.decoder", shapes(1000, "wide smoothed"), lambda s: read(s.solution, "decoder")),
+    (
+        "solution.encoder",
+        shapes(1000, "tall smoothed"),
+        lambda s: afresh(s.solution, lambda solution: solution.encoder),
+    ),
+    (
+        "solution.decoder",
+        shapes(1000, "wide smoothed"),
+        lambda s: afresh(s.solution, lambda solution: solution.decoder),
+    ),
     ("solution.assign", {"tall": 1000}, lambda s: partial(s.solution.assign, np.arange(s.joint.shape[0]))),
     ("solution.decode", {"tall": 1000}, lambda s: partial(s.solution.decode, np.arange(s.joint.shape[0]))),
     ("solution.predict", shapes(1000, "tall wide sparse"), lambda s: partial(s.solution.predict, s.data)),
-    ("solution.plot", shapes(1000, "tall"), lambda s: draw(s.solution.plot)),
+    ("solution.plot", shapes(1000, "tall"), lambda s: afresh(s.solution, draw)),
     ("layers", shapes(300, "tall sparse"), lambda s: partial(bs.layers, s.joint, [0.3 * s.critical, 0.4], clusters=16)),
     ("capacity", shapes(500, "tall wide sparse binary"), lambda s: partial(bs.capacity, s.channel)),
     (
