@@ -39,37 +39,44 @@ SparseEncoder::Shares by_row(const std::vector<Group>& clusters, Index rows) {
 }
 
 // Long dense rows would be read from memory once for each of their clusters, so this takes a few columns at a time.
-// Returns the relevance, and after it, if asked, each member's mean of log(q(y|z) / p(y)).
-RowVector relevance_by_columns(const Table& table, const std::vector<Group>& groups, bool with_fits, Context& context) {
+// Returns the relevance, and after it, in single precision, each member's mean of log(q(y|z) / p(y)).
+template <class Real>
+RowVector relevance_by_columns(const Table& table, const std::vector<Group>& groups, Context& context) {
+  constexpr Index kWidth = kSingle<Real> ? 32 : 16;  // so that thousands of rows stay in cache
+  using Block = Eigen::Array<Real, 1, kWidth>;
+  using Exact = Eigen::Array<double, 1, kWidth>;
   Index members = 0;
-  for (const Group& group : groups) members += std::ssize(group);
-  const double work = 2.0 * static_cast<double>(members * table.cols());
-  constexpr Index kWidth = 32;
-  using Block = Eigen::Array<double, 1, kWidth>;
+  Vector weights = Vector::Zero(std::ssize(groups));
+  for (Index z = 0; z < weights.size(); ++z) {
+    for (const Member& member : groups[z]) weights[z] += member.mass, ++members;
+  }
   const auto add = [&](Range blocks, double* total) {
     std::vector<Block> rows(table.rows());
     for (Index y = blocks.begin * kWidth; y < blocks.end * kWidth; y += kWidth) {
       const Index width = std::min(kWidth, table.cols() - y);
-      Block p_y = Block::Ones();
+      Exact p_y = Exact::Ones();
       p_y.head(width) = table.p_y.segment(y, width);
       for (Index x = 0; x < table.rows(); ++x) {
         rows[x] = 0;
-        rows[x].head(width) = table.channel().cells(x).segment(y, width);
+        rows[x].head(width) = table.channel().cells(x).segment(y, width).template cast<Real>();
       }
       double* fit = total + 1;
-      for (const Group& group : groups) {
-        Block mass = Block::Zero();
-        double weight = 0;
-        for (const Member& member : group) mass += member.mass * rows[member.row], weight += member.mass;
-        if (weight == 0) continue;
-        const Block lift = (mass / weight / p_y).max(1e-300).log();
-        *total += (mass * lift).sum();
-        if (!with_fits) continue;
-        for (const Member& member : group) *fit++ += (rows[member.row] * lift).sum();
+      for (Index z = 0; z < weights.size(); ++z) {
+        if (weights[z] == 0) continue;
+        const double unit = 1 / weights[z];
+        Block decoder = Block::Zero();
+        for (const Member& member : groups[z]) decoder += static_cast<Real>(member.mass * unit) * rows[member.row];
+        const Exact lift = (decoder.template cast<double>() / p_y).max(1e-300).log();
+        *total += weights[z] * (decoder.template cast<double>() * lift).sum();
+        if constexpr (kSingle<Real>) {
+          const Block rounded = lift.template cast<Real>();
+          for (const Member& member : groups[z]) *fit++ += (rows[member.row] * rounded).sum();
+        }
       }
     }
   };
-  return sum_parts(context, ceil_div(table.cols(), kWidth), work, with_fits ? 1 + members : 1, add);
+  const double work = 2.0 * static_cast<double>(members * table.cols());
+  return sum_parts(context, ceil_div(table.cols(), kWidth), work, kSingle<Real> ? 1 + members : 1, add);
 }
 
 }  // namespace
@@ -111,7 +118,7 @@ Information SparseEncoder::measure(Iteration& iteration) const {
         total[kRate] += member.mass * std::log(member.mass / table.p_x[member.row] / weight);
     }
   });
-  if (!rows) sums[kRelevance] = relevance_by_columns(table, groups, false, iteration.context())[0];
+  if (!rows) sums[kRelevance] = relevance_by_columns<double>(table, groups, iteration.context())[0];
   const double relevance = std::max(sums[kRelevance], 0.0);
   return {std::max(sums[kRate], relevance), relevance, std::max({sums[kEntropy], sums[kRate], relevance})};
 }
@@ -119,7 +126,7 @@ Information SparseEncoder::measure(Iteration& iteration) const {
 SparseEncoder SparseEncoder::updated(const Table& table, double beta, Context& context) const {
   std::vector<Group> groups = by_cluster(table);
   std::erase_if(groups, [](const Group& group) { return group.empty(); });
-  const RowVector fits = relevance_by_columns(table, groups, true, context);
+  const RowVector fits = relevance_by_columns<float>(table, groups, context);
   const double* fit = fits.data() + 1;
   Vector highest = Vector::Constant(table.rows(), -kInfinity);
   for (Group& group : groups) {

@@ -12,7 +12,7 @@ constexpr double kLeastShare = 1e-10;
 // one gained 3e-3 in all.
 constexpr double kGapPerDifference = 1;
 constexpr double kLeastGapShare = 0.01;
-// There two updates won 1.8e-3 bits, for a tenth more time.
+// There two updates won 1.8e-3 bits.
 constexpr int kUpdatesOnWhole = 2;
 
 // The same q(z|x) in a form that does not depend on the table's columns.

@@ -12,7 +12,8 @@ namespace {
 constexpr Index kLeastCells = Index{1} << 24;
 // A cell is kept if it is this many times the mean cell. On distilgpt2's next-token table that keeps one cell in a
 // hundred, with 92% of the mass. An optimum of the stand-in was then 0.8% below the table's own; with the rest of the
-// mass dropped and not pooled, it was 4.4% below.
+// mass dropped and not pooled, it was 4.4% below. On the benchmark's retrieval table it keeps one cell in forty,
+// with 90% of the mass, and fifteen more updates on the whole table gained 0.6% on the answer.
 constexpr double kLeastKept = 5;
 constexpr double kMostKeptShare = 0.05;
 constexpr double kMostPooledMass = 0.2;

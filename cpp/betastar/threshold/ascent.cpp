@@ -392,6 +392,8 @@ std::vector<Peak> multistart_ascent(Sweep& sweep, const Starts& starts, const As
   peaks.erase(doubtful, peaks.end());
   AscentPlan resumed = plan;
   resumed.grace = for_price ? 0 : kStepsToResume;
+  // So short an ascent only sorts the starts, which takes one exact value of each.
+  if (!for_price && plan.most_steps < kStepsToResume) resumed.most_steps = 1;
   const Index batch = std::max<Index>(1, kLargestResumedBatch / table.cols() / Pack::size) * Pack::size;
   for (Index first = 0; first < std::ssize(unsure); first += batch) {
     const Index count = std::min(batch, std::ssize(unsure) - first);
