@@ -88,7 +88,6 @@ bool ClusterSearch::meticulous(Index clusters) const {
   return update_cost(clusters) <= (options_.alone ? policy::kMeticulousAlone : policy::kMeticulousOnCurve);
 }
 
-// Whether to go on until the gap itself, not only the objective, is within the tolerance.
 bool ClusterSearch::polishes(Index clusters) const {
   return meticulous(clusters) && !crowded_ &&
          (options_.alone || provable() || update_cost(clusters) < policy::kPolishedOnCurve);

@@ -32,6 +32,8 @@ class ClusterSearch {
   // Returns the local optimum, far within the tolerance and with no cluster merged away.
   Refined polish(const Mixture& start, double beta);
 
+  // Whether it goes on until the gap itself, not only the objective, is within the tolerance.
+  bool polishes(Index clusters) const;
   Index limit() const { return limit_; }
   double tolerance() const { return tolerance_; }
   // With the clusters used up, the gap is far above the tolerance, and the last digits of a costly search are not worth
@@ -65,7 +67,6 @@ class ClusterSearch {
   Context& context() const { return iteration_.context(); }
   double update_cost(Index clusters) const;
   bool meticulous(Index clusters) const;
-  bool polishes(Index clusters) const;
   bool provable() const { return std::min(table().rows(), table().cols()) == 2; }
   bool spent() const { return updates_ >= options_.most_updates || context().out_of_time(); }
 

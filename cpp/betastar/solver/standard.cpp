@@ -146,7 +146,10 @@ std::optional<Point> StandardSolver::solve_near(const Target& target) {
   prefer_hard_encoders(point, point.beta);
   proved_optimum = std::min(proved_optimum, proved_ceiling(point.beta));
   point = with_evidence(std::move(point), proved_optimum);
-  if (point.certified || !point.optimal() || std::min(table().rows(), table().cols()) > 2) return point;
+  if (point.certified || !point.optimal()) return point;
+  // Where the frontier is all but straight, a gap that would not close can hide an optimum far along it.
+  if (std::min(table().rows(), table().cols()) > 2)
+    return point.gap > point.tolerance && search_.polishes(point.clusters()) ? std::nullopt : std::optional(point);
   // A proof can need the last digits at a fixed beta.
   Point proved = solve(point.beta, {&point, 1});
   proved.iterations += point.iterations;
