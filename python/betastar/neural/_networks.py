@@ -86,10 +86,17 @@ def learning(device: torch.device) -> Iterator[None]:
         yield
 
 
+class Linear(nn.Linear):
+    """A layer whose weights the caller sets."""
+
+    def reset_parameters(self) -> None:
+        """Would draw from the global generator, or on the meta device spend two seconds importing SymPy."""
+
+
 def linear(inputs: int, outputs: int, generator: torch.Generator | None) -> nn.Linear:
     inputs, outputs = whole_number(inputs, "the input width", 1), whole_number(outputs, "a layer's width", 1)
     require_memory(_BYTES_PER_WEIGHT * inputs * outputs, f"a layer of {inputs:,} by {outputs:,}")
-    layer = nn.Linear(inputs, outputs, device="meta")
+    layer = Linear(inputs, outputs, device="meta")
     for name, shape in (("weight", (outputs, inputs)), ("bias", (outputs,))):
         uniform = random_like(torch.rand, torch.empty(shape), generator)
         setattr(layer, name, nn.Parameter((2 * uniform - 1) / math.sqrt(inputs)))

@@ -21,7 +21,7 @@ from ._critics import CRITICS
 from ._features import Pilot, Samples, choose_features
 from ._loss import BottleneckLoss
 from ._measure import FEWEST_SAMPLES, Measurement, measure
-from ._networks import BestWeights, Descent, batches, learning, seeded, setting, to_tensor, usable_device
+from ._networks import BestWeights, Descent, Linear, batches, learning, seeded, setting, to_tensor, usable_device
 from ._prediction import beta_star_of_scores
 from ._scores import accuracy, log_loss
 from ._seeds import stream
@@ -164,7 +164,7 @@ class Trainer:
     def _summary_layers(self) -> list[nn.Module]:
         if (weight := self._features.weight) is None:
             return []
-        layer = nn.Linear(weight.shape[1], len(weight), bias=False, device="meta")
+        layer = Linear(weight.shape[1], len(weight), bias=False, device="meta")
         layer.weight = nn.Parameter(to_tensor(weight.copy(), self._device), requires_grad=False)
         return [layer]
 
