@@ -223,6 +223,7 @@ Runs::Blocks Runs::blocks_of(Index width, const Places& rows) const {
 }
 
 std::optional<Labels> Runs::solve(double beta) {
+  if (context_.out_of_time()) return std::nullopt;
   if (beta > 0 || limit_ >= rows_) {
     std::optional<Labels> labels = Cutting(*this, beta, 0).labels();
     if (!labels || compact(*labels) <= limit_) return labels;
