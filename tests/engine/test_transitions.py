@@ -51,9 +51,11 @@ def test_transitions_stop_at_the_limit_on_clusters(clusters, expected):
     assert [entry[1:] for entry in bs.frontier(table, clusters=clusters).transitions()] == expected
 
 
-def test_a_symmetry_that_leaves_many_optima_is_reported():
-    table = lazy_cycle(12)
-    first = bs.frontier(table, [1, 0.98 * bs.beta_star(table).value]).transitions()[0]
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("nodes", [12, 14])
+def test_a_symmetry_that_leaves_many_optima_is_reported(nodes, seed):
+    table = lazy_cycle(nodes)
+    first = bs.frontier(table, [1, 0.98 * bs.beta_star(table).value], seed=seed).transitions()[0]
     assert not first.unique
     assert "unique=False" in repr(first)
     assert not pickle.loads(pickle.dumps(first)).unique

@@ -38,16 +38,14 @@ class BirthSearch {
       // Once each row has a cluster, little more can happen.
       stride = optimum_.mixture.size() < solver_.table().rows() ? kLongestStride : std::min(2 * stride, 0.5);
       double failed = std::max(beta_ * (1 - stride), end);
-      if (follow(failed)) {
-        // Just after a birth the objective is all but flat, so one verdict of unique is enough.
-        if (!found_.empty() && !found_.back().unique) found_.back().unique = stability_.unique(optimum_, beta_);
-        continue;
-      }
+      if (follow(failed)) continue;
       while (beta_ - failed > precision_ / 4 * failed) {
         if (const double middle = (beta_ + failed) / 2; !follow(middle)) failed = middle;
       }
-      if (!cross((beta_ + failed) / 2)) break;
+      judge_stretch();
+      if (!cross((beta_ + failed) / 2)) return std::move(found_);
     }
+    judge_stretch();
     return std::move(found_);
   }
 
@@ -59,6 +57,13 @@ class BirthSearch {
     optimum_ = std::move(moved);
     beta_ = beta;
     return true;
+  }
+
+  // Whether the optimum since the last transition is unique. At either end the objective is all but flat.
+  void judge_stretch() {
+    if (found_.empty()) return;
+    const double middle = (found_.back().beta + beta_) / 2;
+    found_.back().unique = stability_.unique(stability_.polish(optimum_.mixture, middle), middle);
   }
 
   // Finds the optimum as little below a transition as rounding allows, so all births at one beta are one event. Returns
@@ -82,7 +87,7 @@ class BirthSearch {
     optimum_ = stability_.simplified(std::move(optimum_), beta_, above + 1);
     const Index below = optimum_.mixture.size();
     if (below > limit_) return false;
-    if (below != above) found_.push_back({transition, above, below, stability_.unique(optimum_, beta_)});
+    if (below != above) found_.push_back({transition, above, below, true});
     return true;
   }
 

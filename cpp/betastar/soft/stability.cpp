@@ -12,6 +12,13 @@ constexpr double kRoundedPrice = 1e-13;
 constexpr double kDifference = 1e-5;
 constexpr double kRoundedGrowth = 1e-7;
 constexpr Index kMostUpdates = 400;
+// The pushes of one shake cancel round a ring about one time in twenty.
+constexpr int kShakes = 3;
+// A cluster is pushed up to this share of the way to its neighbour. It has come back if it is within this share of
+// their squared distance, and its weight is as near as this.
+constexpr double kPush = 0.3;
+constexpr double kSamePlace = 1e-5;
+constexpr double kSameLogWeight = 0.02;
 
 }  // namespace
 
@@ -110,17 +117,34 @@ Refined Stability::simplified(Refined optimum, double beta, Index fewest) {
 // Optima at one beta share N(x). So another has a decoder with c = 1 that this one lacks, or other weights.
 bool Stability::unique(const Refined& solution, double beta) {
   if (price(solution, beta, 100 * kRoundedPrice).tied) return false;
+  for (int shake = 0; shake < kShakes; ++shake) {
+    if (!comes_back(solution, beta)) return false;
+  }
+  return true;
+}
+
+bool Stability::comes_back(const Refined& solution, double beta) {
   Mixture shaken = solution.mixture;
   shaken.log_weights += RowVector::NullaryExpr(shaken.size(), [&] { return 0.3 * random_.symmetric(); });
+  // Just after a birth, decoders that tie are too near for pricing to tell apart. They slide when pushed.
+  Context& context = iteration_.context();
+  const Matrix centres = pad_columns(shaken.sqrt_decoders, context);
+  const Neighbours next = nearest_columns(centres, centres, shaken.size(), centres.rows(), context);
+  for (Index z = 0; z < shaken.size(); ++z)
+    shaken.sqrt_decoders.col(z) += kPush * random_.uniform() * (centres.col(next.index[z]) - centres.col(z));
   const Refined again = polish(shaken, beta);
   // Either a lower local optimum, or a valley too flat to converge in.
   if (again.bound < solution.bound - kRoundedPrice) return again.converged;
-  const auto sorted = [](RowVector logs) {
-    std::sort(logs.begin(), logs.end());
-    return logs;
-  };
-  return again.mixture.size() == shaken.size() &&
-         (sorted(again.mixture.log_weights) - sorted(solution.mixture.log_weights)).abs().maxCoeff() < 0.02;
+  if (again.mixture.size() != shaken.size()) return false;
+  const Neighbours home = nearest_columns(pad_columns(again.mixture.sqrt_decoders, context), centres, shaken.size(),
+                                          centres.rows(), context);
+  for (Index z = 0; z < shaken.size(); ++z) {
+    const Index was = home.index[z];
+    if (std::abs(again.mixture.log_weights[z] - solution.mixture.log_weights[was]) > kSameLogWeight ||
+        home.distance[z] > kSamePlace * next.distance[was])
+      return false;
+  }
+  return true;
 }
 
 }  // namespace betastar

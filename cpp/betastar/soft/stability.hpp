@@ -31,6 +31,8 @@ class Stability {
   };
 
   Modes leading_modes(const Refined& solution, double beta);
+  // Whether a shaken solution is polished back to itself, or to something plainly worse.
+  bool comes_back(const Refined& solution, double beta);
   Prices price(const Refined& solution, double beta, double tolerance);
 
   Iteration iteration_;
