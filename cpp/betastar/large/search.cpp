@@ -107,7 +107,9 @@ class Rounds {
   void set_tolerance() {
     const double size = std::pow(static_cast<double>(table().stored()) / kCellsForLoosest, 4);
     const double toil = std::pow(work_ / (options_.alone ? kWorkForLoosest : kWorkForLoosest / 4), 3);
-    const double loose = loosest() * std::min(std::max(size, toil), 1.0);
+    const double unseen =
+        std::isfinite(options_.loosest_tolerance) ? kShareOfResolution * options_.loosest_tolerance : 0;
+    const double loose = std::min(std::max(loosest() * std::max(size, toil), unseen), loosest());
     setting_.tolerance = std::max(scaled_tolerance(table(), options_), std::min(loose, options_.loosest_tolerance));
     const double per_cost = kTruncatedShare * setting_.tolerance / setting_.space.cost_of_all_rows;
     setting_.gain_per_cost = per_cost / 4;

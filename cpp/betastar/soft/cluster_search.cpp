@@ -141,7 +141,9 @@ Prices ClusterSearch::price(const Refined& solution, double beta, Breadth breadt
   if (!prices.improving_columns.empty()) share_ = std::min(policy::kShareAfterColumns * share_, 1.0);
   // A search that tried only some rows and found columns has probably left more, so a wider one follows.
   const bool incomplete = !prices.improving_columns.empty() && effort.from_rows < table().rows();
-  widening_ = incomplete ? std::min(2 * widening_, policy::kMostWidening) : 1;
+  widening_ = incomplete
+                  ? std::min(2 * widening_, options_.alone ? policy::kMostWideningAlone : policy::kMostWideningOnCurve)
+                  : 1;
   return prices;
 }
 

@@ -81,7 +81,8 @@ inline constexpr Index kPricingSteps = 40;
 inline constexpr Index kScreenSteps = 20;
 inline constexpr Index kMostExtraStarts = 48;
 // The factor by which searches that keep finding columns may widen.
-inline constexpr Index kMostWidening = 8;
+inline constexpr Index kMostWideningAlone = 8;
+inline constexpr Index kMostWideningOnCurve = 2;
 // See AscentPlan. On a curve, 4 changes neither misses nor time.
 inline constexpr double kCautionAlone = 40;
 inline constexpr double kCautionOnCurve = 12;
