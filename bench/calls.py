@@ -33,22 +33,13 @@ from sklearn.naive_bayes import GaussianNB
 import betastar as bs
 from betastar import cli
 from betastar.sklearn import BottleneckEncoder, InformationBottleneck
-from tables import Array
+from tables import Array, topic_counts
 from timing import duration, print_table, times, watch_memory
 
 SMALL = 12  # rows of a table
 FEW_RECORDS = 200
 TOPICS = 7
 REPEAT_WITHIN = 0.1  # seconds
-
-
-def topic_counts(rng: Generator, rows: int, columns: int, per_row: int) -> sp.csr_array:
-    """Rows of unequal length, each drawn from two topics that favour different columns."""
-    x = np.repeat(np.arange(rows), 2 + rng.geometric(1 / per_row, rows))
-    topic = rng.integers(TOPICS, size=(rows, 2))[x, (rng.random(len(x)) < 0.3).astype(int)]
-    orders = rng.permuted(np.tile(np.arange(columns), (TOPICS, 1)), axis=1)
-    y = np.where(rng.random(len(x)) < 0.2, rng.integers(columns, size=len(x)), columns ** rng.random(len(x)) - 1)
-    return sp.csr_array((np.ones(len(x)), (x, orders[topic, y.astype(int)])), shape=(rows, columns))
 
 
 def mixtures(rng: Generator, rows: int, columns: int) -> Array:

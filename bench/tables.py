@@ -131,3 +131,12 @@ def scattered(seed: int, rows: int, columns: int, per_row: int) -> Array:
     cells = np.repeat(np.arange(rows), per_row), rng.integers(columns, size=rows * per_row)
     np.add.at(table, cells, rng.geometric(0.5, rows * per_row))
     return table[:, table.any(axis=0)]
+
+
+def topic_counts(rng: np.random.Generator, rows: int, columns: int, per_row: int, topics: int = 7) -> sp.csr_array:
+    """Rows of unequal length, each drawn from two topics that favour different columns."""
+    x = np.repeat(np.arange(rows), 2 + rng.geometric(1 / per_row, rows))
+    topic = rng.integers(topics, size=(rows, 2))[x, (rng.random(len(x)) < 0.3).astype(int)]
+    orders = rng.permuted(np.tile(np.arange(columns), (topics, 1)), axis=1)
+    y = np.where(rng.random(len(x)) < 0.2, rng.integers(columns, size=len(x)), columns ** rng.random(len(x)) - 1)
+    return sp.csr_array((np.ones(len(x)), (x, orders[topic, y.astype(int)])), shape=(rows, columns))

@@ -218,3 +218,14 @@ def test_one_update_is_one_update():
         found = bs.solve(JOINT, 0.5, max_iter=1)
     assert found.iterations == 1
     assert recomputed(found, TABLE) > 0
+
+
+@pytest.mark.parametrize(("goal", "amount"), [("rate", 0.3), ("rate", 1), ("rate", 2.5), ("relevance", 0.5)])
+def test_a_target_among_all_but_hard_clusters_is_one_search(goal, amount):
+    joint = bs.Joint(tables.topic_counts(np.random.default_rng(1), 2000, 1000, 25))
+    found = bs.solve(joint, **{goal: amount})
+    at_beta = bs.solve(joint, found.beta)
+    assert getattr(found, goal) == pytest.approx(amount, abs=1e-9)
+    assert found.objective > at_beta.objective - found.gap
+    assert found.clusters < 1.3 * at_beta.clusters  # a blend would have twice as many
+    assert found.iterations < 300

@@ -8,6 +8,7 @@ namespace {
 // In log beta.
 constexpr double kLongestMove = 0.3;
 constexpr double kShortMove = 0.02;
+constexpr double kShareOfWayBack = 0.6;
 // One secant changes the response by no more than this factor.
 constexpr double kMostRevision = 4;
 constexpr Index kMostMoves = 100;
@@ -39,11 +40,15 @@ double Approach::next_beta(double beta, double objective, double rate, double le
 
   if (last_beta_ > 0 && last_beta_ != beta) {
     const double secant = std::log(last_rate_ / rate) / std::log(beta / last_beta_);
-    response_ = std::clamp(secant, response_ / kMostRevision, response_ * kMostRevision);
+    // A move across the target is long enough to be believed, and the next must fall short of where it began.
+    const bool crossed = (last_rate_ > wanted) != (rate > wanted);
+    response_ = std::clamp(secant, response_ / kMostRevision, crossed ? kInfinity : response_ * kMostRevision);
+    longest_ = crossed ? kShareOfWayBack * std::abs(std::log(beta / last_beta_)) : 2 * longest_;
   }
   last_beta_ = beta;
   last_rate_ = rate;
-  const double step = std::clamp(std::log(rate / wanted) / response_, -kLongestMove, kLongestMove);
+  longest_ = std::clamp(longest_, kShortMove, kLongestMove);
+  const double step = std::clamp(std::log(rate / wanted) / response_, -longest_, longest_);
   if (!(beta * overshoot * step / 2 > least_gain) || ++moves_ > kMostMoves) return beta;
   return std::clamp(beta * std::exp(step), aim_.lowest, aim_.highest);
 }

@@ -21,7 +21,8 @@ class Approach {
 
  private:
   Aim aim_;
-  double response_ = 3;  // minus the derivative of the log rate in log beta
+  double response_ = 3;         // minus the derivative of the log rate in log beta
+  double longest_ = kInfinity;  // move in log beta
   double last_beta_ = 0;
   double last_rate_ = 0;
   Index moves_ = 0;

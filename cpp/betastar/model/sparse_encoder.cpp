@@ -145,12 +145,21 @@ SparseEncoder SparseEncoder::updated(const Table& table, double beta, Context& c
   return {groups, table.rows()};
 }
 
+// Only a share's ratio to its cluster's size is raised to the power, as by a change of beta. Raising the size too would
+// draw rows from their own clusters into a broad one, and could lower the rate.
 SharedEncoder SparseEncoder::sharpened(double factor) const {
+  Vector log_sizes = Vector::Zero(shares.count);
+  for (std::size_t cell = 0; cell < shares.values.size(); ++cell)
+    log_sizes[shares.clusters[cell]] += shares.values[cell];
+  log_sizes = log_sizes.max(std::numeric_limits<double>::min()).log();
   Shares sharper = shares;
   for (std::size_t x = 0; x + 1 < shares.starts.size(); ++x) {
-    Eigen::Map<Vector> row(&sharper.values[shares.starts[x]], shares.starts[x + 1] - shares.starts[x]);
-    const double largest = row.maxCoeff();
-    for (double& value : row) value = std::pow(value / largest, factor);
+    const std::int32_t* clusters = &shares.clusters[shares.starts[x]];
+    const std::span row(&sharper.values[shares.starts[x]], shares.starts[x + 1] - shares.starts[x]);
+    for (std::size_t i = 0; i < row.size(); ++i)
+      row[i] = factor * std::log(row[i]) + (1 - factor) * log_sizes[clusters[i]];
+    const double largest = std::ranges::max(row);
+    for (double& value : row) value = std::exp(value - largest);
   }
   normalise_rows(sharper);
   return std::make_shared<SparseEncoder>(std::move(sharper));

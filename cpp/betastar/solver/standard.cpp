@@ -287,7 +287,8 @@ Point StandardSolver::search(double beta, std::span<const Point> from, double& p
     const double step = step_from(from, searched_beta, first);
     dense = search_dense(beta, std::move(first), proved_optimum, step);
     if (options_.clusters > 0 || dense.status != Status::kClusterLimit) return dense;
-    if (aim_) beta = dense.beta;
+    // With too few clusters, it had to go below the target's beta.
+    if (aim_) beta = std::max(beta, dense.beta);
   }
   const auto distance = [&](const Point& point) {
     return point.hard() ? kInfinity : std::abs(std::log(point.beta / beta));
