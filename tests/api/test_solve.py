@@ -375,3 +375,12 @@ def test_the_labels_of_a_blend_are_its_likeliest_clusters(rate):
     table = np.vstack([oracles.erasure([0.2, 0.3, 0.5], 0.4), np.zeros(4)])
     found = checked(table, rate=rate)
     np.testing.assert_array_equal(found.labels, found.encoder.argmax(axis=1))
+
+
+@pytest.mark.parametrize("seed", [212, 366])
+def test_a_cluster_that_gets_no_rows_does_not_spoil_a_limited_search(seed):
+    table = np.random.default_rng(seed).random((17, 6))
+    rounds = []
+    found = checked(table, 0, clusters=6, trace=rounds.append)
+    assert max(max(one.objective, one.gap) for one in rounds) <= np.log2(17)
+    assert (found.clusters, found.status) == (6, "cluster_limit")

@@ -315,7 +315,8 @@ class Refiner {
   }
 
   void report_dropped(Index z) {
-    if (std::ssize(result_.dropped) >= limits_.most_dropped) return;
+    // A cluster that got no mass has no updated decoder.
+    if (std::ssize(result_.dropped) >= limits_.most_dropped || notes_(kUpdated, z) <= kLeastMass) return;
     result_.dropped.emplace_back(
         (optimiser_->best.col(z) + optimiser_->gradient.col(z)).head(rows_).template cast<double>());
   }
