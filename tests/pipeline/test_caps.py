@@ -87,6 +87,14 @@ def test_with_no_time_a_frontier_and_a_threshold_say_so(alpha):
         assert not bs.beta_star(TALL, alpha=alpha, starts=10**5, time_limit=1e-9).converged
 
 
+def test_a_tie_at_an_unfinished_threshold_has_a_gap_that_covers_the_optimum():
+    table = np.eye(10) + 0.1
+    for goal in ({"rate": 2}, {"beta": bs.Joint(table).mutual_information / np.log2(10)}):
+        with pytest.warns(bs.ConvergenceWarning, match="time_limit"):
+            found = bs.solve(table, **goal, time_limit=1e-9)
+        assert found.objective + found.gap >= bs.solve(table, found.beta).objective > 0.05
+
+
 def test_too_many_starts_are_refused():
     with pytest.raises(ValueError, match="limit for β\\* is 100,000"):
         bs.beta_star(TALL, starts=10**7, time_limit=1)

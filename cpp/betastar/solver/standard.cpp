@@ -210,16 +210,16 @@ Point StandardSolver::point_of(const Refined& refined, double beta) {
 Point StandardSolver::choose(double beta, std::span<const Point> from, double& proved_optimum) {
   const double critical = threshold_.value;
   const bool divisible = table().mutual_information > 0 && search_.limit() > 1;
-  if (divisible && std::abs(beta - critical) <= kTieWidth * critical) {
-    if (std::optional<Point> tie = tie_at_threshold(beta)) return *std::move(tie);
-  }
-  if (beta >= critical) {
-    Point point = trivial_point(table());
+  std::optional<Point> at_threshold;
+  if (divisible && std::abs(beta - critical) <= kTieWidth * critical) at_threshold = tie_at_threshold(beta);
+  if (!at_threshold && beta >= critical) at_threshold = trivial_point(table());
+  if (at_threshold) {
+    // Either rests on beta*, which a search that was cut short may have put too low.
     if (!threshold_.converged && context().out_of_time()) {
-      point.status = Status::kTimeLimit;
-      point.gap = kInfinity;
+      at_threshold->status = Status::kTimeLimit;
+      at_threshold->gap = kInfinity;
     }
-    return point;
+    return *std::move(at_threshold);
   }
   // Not compressing at all is provably right for a tiny beta, or a straight frontier. Near beta* that is no answer.
   const double whole = table().mutual_information - beta * table().entropy;
