@@ -129,7 +129,7 @@ void Accelerator<Real>::learn(const RowVector& products, const RowVector& value,
   const double all_step_new = coupled_ ? coupled_sum(kStepNew) : 0;
   const double all_step_old = coupled_ ? coupled_sum(kStepOld) : 0;
   const bool by_slopes = coupled_ && std::abs(value[0] - notes_(kValue, 0)) < noise;
-  gain_by_slopes_ = by_slopes ? (all_step_old + all_step_new) / 2 : 0;
+  const double gain_by_slopes = (all_step_old + all_step_new) / 2;
   for (Index k = 0; k < width; k += Pack::size) {
     const auto product = [&](Index index) { return Pack::load(&products[index * width + k]); };
     const auto note = [&](Index index) { return Pack::load(&notes_(index, k)); };
@@ -137,7 +137,7 @@ void Accelerator<Real>::learn(const RowVector& products, const RowVector& value,
 
     const Pack was_plain =
         select(note(kRefusals) > kRefusalsBeforePlain - 0.5, kInfinity, pairs_ == 1 ? kInfinity : 0.0);
-    const Pack reached = by_slopes ? note(kValue) + gain_by_slopes_ : Pack::load(&value[k]);
+    const Pack reached = by_slopes ? note(kValue) + gain_by_slopes : Pack::load(&value[k]);
     const Pack::Mask accept = reached + Pack::load(&slack[k]) + was_plain > note(kValue);
     const auto update = [&](Index index, Pack to) { set(index, select(accept, to, note(index))); };
 
@@ -266,11 +266,6 @@ void Accelerator<Real>::move(MatrixOf<Real>& point, const MatrixOf<Real>& plain,
       }
     }
   });
-}
-
-template <class Real>
-bool Accelerator<Real>::plain_next() const {
-  return pairs_ == 0 || notes_(kRefusals, 0) >= kRefusalsBeforePlain;
 }
 
 template <class Real>

@@ -27,14 +27,9 @@ class Accelerator {
   void advance(MatrixOf<Real>& point, const MatrixOf<Real>& plain, const RowVector& value, const RowVector& metric,
                const RowVector& slack, double noise = 0);
 
-  // The last step's gain if it was judged from the slopes, and otherwise 0.
-  double gain_by_slopes() const { return gain_by_slopes_; }
-
   // Whether the last point given became the column's best.
   bool accepted(Index column) const { return notes_(kRefusals, column) == 0; }
 
-  // For coupled columns, whether the point proposed is the plain update, which will be accepted unseen.
-  bool plain_next() const;
   const MatrixOf<Real>& best_point() const { return best_; }
   // For coupled columns, the squared length of the best point's plain step, in the metric.
   double residual() const { return (notes_.row(kGradientSq) * notes_.row(kMetric)).sum(); }
@@ -67,7 +62,6 @@ class Accelerator {
   bool coupled_;
   Context& context_;
   Index pairs_ = -1;  // none until the second point
-  double gain_by_slopes_ = 0;
   MatrixOf<Real> best_;
   MatrixOf<Real> gradient_;
   // Past steps and gradient changes, signed so that step . change is positive. All of one pack's lie together, in
