@@ -51,6 +51,21 @@ def ratings(seed: int, items: int) -> Array:
     return 0.5 + rng.poisson(rng.lognormal(3, 1, (items, 1)) * liking)
 
 
+def spike_counts(seed: int, stimuli: int) -> Array:
+    """Stimuli against the spikes that two tuned neurons fire, up to six each, in 400 trials."""
+    rng = default_rng(seed)
+    rates = 0.2 + 4 * np.exp(2 * (np.cos(np.linspace(0, 2 * np.pi, stimuli, endpoint=False)[:, None] - [0, 2]) - 1))
+    spikes = rng.poisson(rates, (400, stimuli, 2)).clip(max=6) @ [7, 1]
+    return commonest(np.array([np.bincount(trials, minlength=49) for trials in spikes.T], dtype=float), stimuli, 49)
+
+
+def journeys(seed: int, towns: int) -> Array:
+    """Trips between towns, by the gravity model."""
+    rng = default_rng(seed)
+    places, sizes = rng.random((towns, 2)), rng.lognormal(0, 1, towns)
+    return 1.0 * rng.poisson(np.outer(sizes, sizes) / (0.01 + ((places[:, None] - places) ** 2).sum(axis=2)))
+
+
 def pixels() -> Array:
     """The brightest pixels against the digits, by their ink."""
     with np.load(tables.data_folder() / "images/mnist_5k.npz") as images:
@@ -83,6 +98,12 @@ HELD_OUT: dict[str, Callable[[], Array]] = {
     "planted groups": drawn("planted", 2, 80),
     "blurred points": drawn("blurred_points", 2, 150),
     "long documents": lambda: documents(2, 1000, 300, 12, 2000),
+    "spike counts": lambda: spike_counts(2, 72),
+    "journeys": lambda: journeys(2, 60),
+    "flights: carrier and origin × destination": crossed("flights", "carrier origin", "dest"),
+    "mushrooms: stalk colours × cap colour": crossed(
+        "mushroom", "stalk-color-above-ring stalk-color-below-ring", "cap-color"
+    ),
     "Hauser: mobility": lambda: tables.small_table("hauser_mobility"),
     "mushrooms: odour and cap colour × spores": crossed("mushroom", "odor cap-color", "spore-print-color"),
     "nursery: four attributes × class": crossed("nursery", "parents has_nurs social health", "class"),
