@@ -91,5 +91,8 @@ inline constexpr double kRoughApproach = 1e-3;
 inline constexpr Index kUpdatesInApproach = 4;
 inline constexpr double kFineApproach = 0.005;
 inline constexpr double kSettledMove = 0.01;
+// After so many rounds with such a move, the target is left to the hull. On a nearly straight stretch of a random
+// sparse table the rate lags behind beta and then collapses, again and again.
+inline constexpr Index kMostUnsettledRounds = 4;
 
 }  // namespace betastar::large_policy

@@ -46,7 +46,7 @@ class Rounds {
     if (spent()) return answer(kInfinity, random);
     Nursery nursery(table().rows(), random.bits());
     double gain = table().mutual_information;
-    for (Index round = 0;; ++round) {
+    for (Index round = 0, unsettled = 0;; ++round) {
       const Converged last = update(std::max(kFinalGain * setting_.tolerance, kRoughGain * gain), kMostUpdatesInRound);
       gain = last.bound - std::exchange(bound_, last.bound);
       if (round < 2) ease_truncation();
@@ -62,8 +62,11 @@ class Rounds {
       if (options_.alone && round > 0) context().set_progress(progress(gain));
       regroup(last);
       if (approach) {
+        const double before = setting_.beta;
         steer(*approach, kFineApproach * setting_.tolerance);
         approach->disturb(setting_.beta);
+        if (std::abs(std::log(setting_.beta / before)) > kSettledMove && ++unsettled > kMostUnsettledRounds)
+          approach.reset();
       }
       const double born = add_clusters(nursery, round, random);
       if (round == 0) gain = born;
