@@ -93,6 +93,7 @@ py::tuple fit(const Table& table, const SolveOptions& options, const py::tuple& 
               double critical, const Array<double>& encoders) {
   if (encoders.ndim() != 2 || encoders.shape(1) != 3) throw py::value_error("each encoder needs three figures");
   std::vector<Information> places;
+  places.reserve(encoders.shape(0));
   for (Index i = 0; i < encoders.shape(0); ++i)
     places.push_back({encoders.at(i, 0), encoders.at(i, 1), encoders.at(i, 2)});
   const auto job = [&](Solver& solver, const auto& points) { return fit_encoders(solver, points, critical, places); };

@@ -166,6 +166,15 @@ def test_the_first_point_of_each_run_is_as_good_as_a_lone_solve(family, number, 
         assert objectives[first] > bs.solve(joint, betas[first]).objective - 2e-7, first
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_points_between_two_others_get_the_clusters_of_both(seed):
+    rng = np.random.default_rng(80)
+    shape = rng.integers(2, 25), rng.integers(2, 10)
+    joint = bs.Joint(rng.poisson(0.5, shape) + np.eye(*shape))
+    for point in bs.frontier(joint, seed=seed):
+        assert point.objective > bs.solve(joint, point.beta).objective - 1e-6, point.beta
+
+
 def test_given_betas_each_get_a_point_in_any_order_and_with_repeats():
     betas = [0.1, 0.9, 0, 0.2, 0.1, 1e-6, 1, 0.2, 0]
     curve = bs.frontier(TABLE, betas)

@@ -21,12 +21,14 @@ constexpr double kCoarseResolution = 3e-3;
 // With too few clusters for the sufficient statistic, the end is approached in steps down to this share of beta*.
 constexpr double kLastApproach = 0.02;
 
+bool is_tiny(const Table& table) { return sweep_cost(table) * static_cast<double>(table.rows()) < kTinyTableCost; }
+
 // The stretches of a path that are traced side by side, the slowest first. They depend on the shape alone, never on the
 // threads.
 std::vector<Range> cut_into_runs(const Solver& solver, Index count, bool upward) {
   const Table& table = solver.table();
   if (sweep_cost(table) >= kSmallTableCost || !solver.sibling(solver.options(), solver.context())) return {{0, count}};
-  const bool tiny = sweep_cost(table) * static_cast<double>(table.rows()) < kTinyTableCost;
+  const bool tiny = is_tiny(table);
   const Index runs = std::clamp<Index>(count / kShortestRun, 1, tiny ? 2 : policy::kMostRuns);
   // The most clusters are at the low end of beta, so the runs there are shorter.
   const auto edge = [&](Index run) {
@@ -192,6 +194,9 @@ SolveOptions fit_for_resolution(const Table& table, SolveOptions options, double
 Hull adaptive_frontier(Solver& solver, double resolution, Index most_points) {
   const double information = solver.table().mutual_information;
   const Threshold& threshold = solver.threshold();
+  // The grid is finest at jumps, where a cluster may last for a point or two. Sharing out the search missed one on 7 of
+  // 400 tiny sparse tables.
+  if (is_tiny(solver.table())) solver.share_search(1);
   Hull hull{origin(solver)};
   if (threshold.value == 0 || !solver.allows(2)) return hull;
   add_end(solver, hull);

@@ -30,6 +30,16 @@ double weighted_gap(const ClusterSearch::Outcome& round) {
          policy::kLeastGapShare * std::abs(refined.bound);
 }
 
+// The clusters of `mixture` that `known` has nothing near.
+std::vector<Peak> unlike_clusters(const Mixture& mixture, const Mixture& known, double beta, Context& context) {
+  const Neighbours nearest = nearest_clusters(mixture, known, context);
+  std::vector<Peak> unlike;
+  for (Index z = 0; z < mixture.size(); ++z) {
+    if (nearest.distance[z] > policy::kJump * beta) unlike.push_back({.sqrt_decoder = mixture.sqrt_decoders.col(z)});
+  }
+  return unlike;
+}
+
 Mixture random_rows(const Table& table, Index count, Random& random, Context& context) {
   StartList starts(table, context);
   while (starts.size() < count)
@@ -59,16 +69,17 @@ ClusterSearch::Outcome ClusterSearch::run(Mixture start, double beta, double ste
 
 bool ClusterSearch::gains_from(const Refined& own, const Mixture& other) {
   const double beta = own.beta;
-  const Neighbours nearest = nearest_clusters(other, own.mixture, context());
-  std::vector<Peak> unlike;
-  for (Index z = 0; z < other.size(); ++z) {
-    if (nearest.distance[z] > policy::kJump * beta) unlike.push_back({.sqrt_decoder = other.sqrt_decoders.col(z)});
-  }
+  std::vector<Peak> unlike = unlike_clusters(other, own.mixture, beta, context());
   if (unlike.empty()) return false;
   const PriceEffort effort{.most_steps = policy::kPricingSteps, .caution = policy::kCautionOnCurve};
   Prices prices = Pricer(iteration_.sweep(), 0, std::move(unlike)).price(own, beta, tolerance_ / 2, effort);
   for (Peak& column : prices.improving_columns) pricer_.remember(std::move(column.sqrt_decoder));
   return !prices.improving_columns.empty();
+}
+
+void ClusterSearch::try_too(const Mixture& other, const Mixture& start, double beta) {
+  for (Peak& cluster : unlike_clusters(other, start, beta, context()))
+    pricer_.remember(std::move(cluster.sqrt_decoder));
 }
 
 Refined ClusterSearch::polish(const Mixture& start, double beta) {
@@ -99,14 +110,14 @@ double ClusterSearch::capped_share() const {
   return policy::kRoughShare * std::pow(std::min(update_cost(limit_) / policy::kCostlyUpdate, 1.0), 3);
 }
 
-Aim ClusterSearch::aim_near(double beta, Index clusters) const {
+Aim ClusterSearch::aim_near(const Aim& aim, double beta, Index clusters) const {
   const bool full = clusters >= (options_.clusters > 0 ? std::min(limit_, table().rows()) : table().rows());
   const double fall = full ? policy::kFullFall : growing_ ? policy::kGrowingFall : policy::kSteeredFall;
-  return {aim_->target, std::max(fall * beta, aim_->lowest), std::min(policy::kSteeredRise * beta, aim_->highest)};
+  return {aim.target, std::max(fall * beta, aim.lowest), std::min(policy::kSteeredRise * beta, aim.highest)};
 }
 
 Refined ClusterSearch::local_optimum(Mixture mixture, double beta, RefineLimits limits) {
-  if (aim_ && mixture.size() > 1 && !spent()) limits.aim = aim_near(beta, mixture.size());
+  if (aim_ && mixture.size() > 1 && !spent()) limits.aim = aim_near(*aim_, beta, mixture.size());
   limits.negligible = std::max(policy::kNegligibleLoss * tolerance_, 2e-15);
   limits.most_dropped = std::min(policy::kMostDropped, kDroppedCells / table().cols());
   limits.merge_reach = policy::kMergeReach;
@@ -128,8 +139,6 @@ Prices ClusterSearch::price(const Refined& solution, double beta, Breadth breadt
   if (breadth == Breadth::kFull) {
     effort = full_effort(table(), clusters, widening_);
     effort.share = share_;
-    // Many variations are affordable on a tiny table, but along a curve they find nothing more.
-    if (!options_.alone) effort.from_clusters = std::min(effort.from_clusters, clusters / 2 + 8 + table().rows() / 8);
   }
   if (meticulous(clusters) && table().rows() <= 1024)
     effort.caution = options_.alone ? policy::kCautionAlone : policy::kCautionOnCurve;

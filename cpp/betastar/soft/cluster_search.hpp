@@ -29,6 +29,8 @@ class ClusterSearch {
   void aim_at(std::optional<Aim> aim) { aim_ = aim, misses_ = 0; }
   // Whether a cluster of another optimum leads to a column that improves this one. The next search then starts there.
   bool gains_from(const Refined& own, const Mixture& other);
+  // Makes the next search, which begins at `start`, try the clusters of another optimum that it lacks.
+  void try_too(const Mixture& other, const Mixture& start, double beta);
   // Returns the local optimum, far within the tolerance and with no cluster merged away.
   Refined polish(const Mixture& start, double beta);
 
@@ -59,7 +61,7 @@ class ClusterSearch {
   Mixture trade_for_splits(const Outcome& from, double beta, Index count);
   Mixture cut_to_limit(Mixture mixture, double beta);
   Refined local_optimum(Mixture mixture, double beta, RefineLimits limits);
-  Aim aim_near(double beta, Index clusters) const;
+  Aim aim_near(const Aim& aim, double beta, Index clusters) const;
   Prices price(const Refined& solution, double beta, Breadth breadth);
   std::span<const Peak> admit(const Outcome& round, double beta);
 

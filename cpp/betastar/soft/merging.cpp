@@ -180,7 +180,9 @@ Mixture thin_out(const Table& table, Mixture mixture, double beta, double turn, 
   const RowVector chances = (policy::kKeptPerHeld * overlap / column_sums(mass, context).max(kLeastWeight)).min(1.0);
   RowVectorOf<float> factors = RowVectorOf<float>::Zero(mass.cols());
   for (Index z = 0; z < mixture.size(); ++z) {
-    if (!(chances[z] > 0) || (turn -= chances[z]) > 0) continue;
+    if (!(chances[z] > 0)) continue;
+    turn -= chances[z];
+    if (turn > 0) continue;
     turn += 1;
     factors[z] = static_cast<float>(1 / chances[z]);
   }

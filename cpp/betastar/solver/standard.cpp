@@ -127,11 +127,12 @@ std::optional<Point> StandardSolver::solve_near(const Target& target) {
   const bool straight = threshold_.value * table().entropy <= (1 + kTieWidth) * table().mutual_information;
   if (!inside || straight || context().out_of_time()) return std::nullopt;
   const double guess = likely_beta(table(), threshold_.value, target);
-  aim_ = {target, std::max(kLowestAim * guess, soft_beta(0)), kHighestAim * threshold_.value};
+  const double lowest = std::max(kLowestAim * guess, soft_beta(0));
+  aim_ = {target, lowest, kHighestAim * threshold_.value};
   search_.aim_at(aim_);
   double proved_optimum = kInfinity;
   Point point = search(guess, {}, proved_optimum);
-  if (options_.clusters > 0 && point.beta <= aim_->lowest && !target.beyond(point)) {
+  if (options_.clusters > 0 && point.beta <= lowest && !target.beyond(point)) {
     // The first clusters could not reach the target at any beta, but those that took their places can.
     search_.aim_at(aim_);
     proved_optimum = kInfinity;
@@ -284,6 +285,11 @@ Point StandardSolver::search(double beta, std::span<const Point> from, double& p
     const bool onward = !from.empty() && from.back().encoder == path_end_ && path_.leads_to(searched_beta);
     if (!onward) path_.clear();
     Mixture first = onward ? path_.predict(searched_beta) : start(beta, from);
+    // Across a jump, the optimum may have clusters from either side.
+    for (const Point& end : from.first(!onward && from.size() == 2 ? 2 : 0)) {
+      if (end.warm_start())
+        search_.try_too(Mixture::of_state(end.warm_start()->state, context()), first, searched_beta);
+    }
     const double step = step_from(from, searched_beta, first);
     dense = search_dense(beta, std::move(first), proved_optimum, step);
     if (options_.clusters > 0 || dense.status != Status::kClusterLimit) return dense;

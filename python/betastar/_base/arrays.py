@@ -60,7 +60,8 @@ def without_torch(values: Any) -> Any:
 def as_array(values: Any) -> NDArray[Any]:
     """As `np.asanyarray`, but it also reads tensors, and lists of them, that are on a GPU or track gradients."""
     try:
-        return np.asanyarray(without_torch(values))
+        array: NDArray[Any] = np.asanyarray(without_torch(values))
+        return array
     except TypeError, RuntimeError:
         if not isinstance(values, list | tuple):
             raise
