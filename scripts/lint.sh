@@ -15,6 +15,8 @@ flags=(
   -isystem "$(package eigency)/eigen" -isystem "$(package pybind11)/include"
   -isystem "$(python -c "import sysconfig; print(sysconfig.get_path('include'))")"
 )
+# So that the code for AVX-512 is checked on machines that cannot run it.
+if [ "$(uname -m)" = x86_64 ]; then flags+=(-march=x86-64-v4); fi
 
 status=0
 ruff check || status=1

@@ -14,7 +14,7 @@ PATH=$PWD/.venv/bin:$PATH auditwheel repair --wheel-dir dist/repaired dist/*.whl
 .venv/bin/python -m pip --python build/bare install --quiet --no-compile --only-binary :all: dist/repaired/*.whl
 
 # With no PATH there is no compiler to find.
-bare() { env -i PATH=/nowhere BETASTAR_ISA="${BETASTAR_ISA:-}" "build/bare/bin/$1" "${@:2}"; }
+bare() { env -i PATH=/nowhere BETASTAR_ISA="${BETASTAR_ISA:-}" RELEASE="${BETASTAR_RELEASE:-}" "build/bare/bin/$1" "${@:2}"; }
 bare betastar --version
 bare betastar threshold --example
 for variant in $(bare python -c "import betastar; print(*betastar.config()['available_instruction_sets'])"); do
@@ -39,7 +39,8 @@ assert [Path(runtime).parent.name for runtime in runtimes] == ["betastar.libs"],
 
 installed = {file.name for file in files("betastar")}
 cores = {name.partition(".")[0] for name in installed if name.startswith("_core_")}
-assert os.uname().machine != "x86_64" or cores == {"_core_baseline", "_core_avx2", "_core_avx512"}, cores
+if os.environ["RELEASE"] and os.uname().machine == "x86_64":
+    assert cores == {"_core_baseline", "_core_avx2", "_core_avx512"}, cores
 missing = {"LICENSE", *os.listdir("licenses")} - installed
 assert not missing, missing
 bundled = {file.name.partition("-")[0] for file in files("betastar") if file.parts[0] == "betastar.libs"}

@@ -4,8 +4,9 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 [ -x .venv/bin/pytest ] || bash scripts/setup.sh
+# The second-best instruction set, since the wheel's tests cover the best.
 variant=baseline
-if grep -qw avx2 /proc/cpuinfo; then variant=avx2; fi
+if grep -qw avx512vl /proc/cpuinfo; then variant=avx2; fi
 rm -rf build/sanitized
 .venv/bin/python -m pip install --quiet --no-deps --target build/sanitized . \
   -C cmake.define.BETASTAR_SANITIZE=ON -C cmake.define.BETASTAR_VARIANTS=$variant -C install.strip=false
