@@ -30,7 +30,9 @@ double relevance_of(const Population& population, Workspace& space) {
 }
 
 void Approach::disturb(double beta) {
-  if (std::abs(beta - last_beta_) < kShortMove * beta) last_beta_ = 0;
+  if (std::abs(beta - last_beta_) >= kShortMove * beta) return;
+  last_beta_ = 0;
+  longest_ = kLongestMove;
 }
 
 double Approach::next_beta(double beta, double objective, double rate, double least_gain) {
