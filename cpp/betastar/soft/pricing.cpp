@@ -122,7 +122,8 @@ void add_row_starts(const Table& table, const Refined& solution, double beta, co
   }
 }
 
-Index draw(const Vector& weights, Random& random) {
+template <class Weights>
+Index draw(const Weights& weights, Random& random) {
   double mark = random.uniform() * weights.sum();
   Index index = 0;
   while (index + 1 < weights.size() && (mark -= weights[index]) > 0) ++index;
@@ -131,28 +132,24 @@ Index draw(const Vector& weights, Random& random) {
 
 // A decoder that is blunter than cluster z, or leans towards a column. Where the table has zeros, no small change turns
 // clusters into their union, so it has to be tried.
-Vector varied_cluster(const Table& table, const Mixture& mixture, Index z, Random random) {
-  const Vector own = mixture.sqrt_decoders.col(z);
-  Vector decoder = own.square();
-  const Index y = draw(own, random);
-  Vector sharers = (mixture.log_weights.exp() * mixture.sqrt_decoders.row(y).square()).transpose();
-  switch (mixture.size() == 1 ? 0 : random.below(3)) {
-    case 0:
-      decoder[y] =
-          decoder[y] > 0.25 && random.below(2) == 0 ? 0.3 * decoder[y] : decoder[y] + 2 * random.uniform() * own[y];
-      break;
-    case 1: {
-      sharers[z] = 0;
-      const Index other = draw(sharers.sqrt(), random);
-      decoder += 2 * random.uniform() * mixture.sqrt_decoders.col(other).square();
-      break;
-    }
-    default:
-      sharers = sharers.sqrt() / std::sqrt(sharers.sum() + 1e-300);
-      for (Index row = 0; row < table.cols(); ++row)
-        decoder[row] = (mixture.sqrt_decoders.row(row).square() * sharers.transpose()).sum();
+Vector varied_cluster(const Table& table, const Matrix& roots, const RowVector& root_weights, Index z, Random random) {
+  Vector decoder = roots.col(z);
+  const Index y = draw(decoder, random);
+  decoder = decoder.square();
+  const Index kind = roots.cols() == 1 ? 0 : random.below(3);
+  if (kind == 0) {
+    const bool blunts = decoder[y] > 0.25 && random.below(2) == 0;
+    decoder[y] = blunts ? 0.3 * decoder[y] : decoder[y] + 2 * random.uniform() * roots(y, z);
+  } else if (RowVector sharers = root_weights * roots.row(y); kind == 1) {
+    sharers[z] = 0;
+    const Index other = draw(sharers, random);
+    decoder += 2 * random.uniform() * roots.col(other).square();
+  } else {
+    sharers *= 1 / std::sqrt(sharers.square().sum() + 1e-300);
+    for (Index row = 0; row < table.cols(); ++row) decoder[row] = (roots.row(row).square() * sharers).sum();
   }
-  return decoder + kClusterBlend * table.p_y;
+  decoder += kClusterBlend * table.p_y;
+  return decoder;
 }
 
 // In a conditional table, rows that meet different values of S share no column and yet lose nothing by joining. So
@@ -172,13 +169,17 @@ Vector crossed_clusters(const Table& table, const Mixture& mixture, Index z, Ran
   return decoder + kClusterBlend * table.p_y;
 }
 
-void add_cluster_starts(const Table& table, const Mixture& mixture, double beta, Index count, Random& random,
-                        StartList& starts) {
+void add_cluster_starts(const Table& table, const Mixture& mixture, const RowVector& root_weights, double beta,
+                        Index count, Random& random, StartList& starts) {
   if (mixture.size() > 1 && count > 0) starts.add([&] { return table.p_y; }, beta);
   const Index offset = random.below(mixture.size());
   for (Index index = 1; index < count; ++index) {
     const Index z = (offset + index) % mixture.size();
-    starts.add([&, z, seed = random.bits()] { return varied_cluster(table, mixture, z, Random(seed)); }, beta);
+    starts.add(
+        [&, z, seed = random.bits()] {
+          return varied_cluster(table, mixture.sqrt_decoders, root_weights, z, Random(seed));
+        },
+        beta);
     for (Index made = 0; table.conditional() && made < kCrossings; ++made)
       starts.add([&, z, seed = random.bits()] { return crossed_clusters(table, mixture, z, Random(seed)); }, beta);
   }
@@ -227,13 +228,14 @@ Mixture split_seeds(const Table& table, const Refined& solution, double beta, In
 Prices Pricer::price(const Refined& solution, double beta, double tolerance, PriceEffort effort) {
   const Table& table = sweep_.table();
   Context& context = sweep_.context();
+  const RowVector root_weights = (solution.mixture.log_weights / 2).exp();
   StartList starts(table, context);
   const std::vector<Peak> near_misses = std::exchange(remembered_, {});
   for (const Peak& peak : near_misses) starts.add_sqrt_decoder(peak.sqrt_decoder, beta);
   const Index memory = std::clamp<Index>(ceil_div(solution.mixture.size(), 32) * 8, 8, 64);
   const auto shared = [&](Index count) { return share_of(count, effort.share, random_); };
   if (effort.from_clusters > 0)
-    add_cluster_starts(table, solution.mixture, beta, shared(effort.from_clusters), random_, starts);
+    add_cluster_starts(table, solution.mixture, root_weights, beta, shared(effort.from_clusters), random_, starts);
   if (effort.from_rows > 0) add_row_starts(table, solution, beta, effort, turn_, random_, starts, context);
   // Where not every row is a start, a light group that the search for beta* met may be out of their reach.
   for (const Peak& peak : witnesses_) {
@@ -247,7 +249,7 @@ Prices Pricer::price(const Refined& solution, double beta, double tolerance, Pri
     local_->add_price_starts(solution.log_norm, beta, shared(effort.from_groups) + 1, random_, starts);
     // With the smaller number, a full search missed a small group of rows at 7 seeds of 48, and with the larger at 2.
     const Index variations = effort.share < 1 ? effort.from_groups / 2 : 2 * effort.from_groups;
-    add_cluster_starts(table, solution.mixture, beta, shared(variations), random_, starts);
+    add_cluster_starts(table, solution.mixture, root_weights, beta, shared(variations), random_, starts);
   }
 
   // Any N(x) gives a bound. Raising it for a row too rare to matter costs next to nothing, and keeps that row out of c.
