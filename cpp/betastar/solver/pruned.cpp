@@ -12,8 +12,6 @@ constexpr double kLeastShare = 1e-10;
 // one gained 3e-3 in all.
 constexpr double kGapPerDifference = 1;
 constexpr double kLeastGapShare = 0.01;
-// There two updates won 1.8e-3 bits.
-constexpr int kUpdatesOnWhole = 2;
 
 // The same q(z|x) in a form that does not depend on the table's columns.
 SharedEncoder by_row(const SharedEncoder& encoder, const Table& table, Context& context) {
@@ -73,10 +71,10 @@ Point PrunedSolver::on_stand_in(FunctionRef<Point(Solver&)> search) {
 SharedEncoder PrunedSolver::updated_on_whole(const Point& rough) {
   const bool soft = rough.sparse() || (rough.encoder->as<SoftmaxEncoder>() != nullptr && rough.clusters() > 1);
   if (!soft || !options_.alone || options_.alpha < 1 || rough.beta <= 0) return nullptr;
-  SharedEncoder encoder = by_row(rough.encoder, pruned_, context());
-  for (int made = 0; made < kUpdatesOnWhole && !context().out_of_time(); ++made)
-    encoder = std::make_shared<SparseEncoder>(encoder->as<SparseEncoder>()->updated(table(), rough.beta, context()));
-  return encoder;
+  const SharedEncoder encoder = by_row(rough.encoder, pruned_, context());
+  if (context().out_of_time()) return encoder;
+  // On distilgpt2's table this wins about 1.5e-3 bits, and a second update 3e-4.
+  return std::make_shared<SparseEncoder>(encoder->as<SparseEncoder>()->updated(table(), rough.beta, context()));
 }
 
 // No encoder has more relevance than cost, or than I(X;Y).
