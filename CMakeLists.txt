@@ -68,7 +68,7 @@ endif()
 if(BETASTAR_SANITIZE)
   # The address sanitizer catches what the checks of pointers would, and the core's loads need no alignment. With those
   # checks, and with the others inlined, the core takes twice as long to compile.
-  string(JOIN " " CMAKE_CXX_FLAGS_RELEASE -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+  string(JOIN " " CMAKE_CXX_FLAGS_RELEASE -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
          -fno-sanitize=null,vptr,object-size,pointer-overflow,alignment
          --param=asan-instrumentation-with-call-threshold=0)
 endif()

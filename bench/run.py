@@ -17,6 +17,7 @@ SECTIONS = {
     "convex": "convex",
     "frontier": "answers",
     "everyday": "curves",
+    "tall": "curves",
     "targets": "curves",
     "misses": "misses",
     "survey": "sizes",

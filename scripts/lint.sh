@@ -21,7 +21,8 @@ if [ "$(uname -m)" = x86_64 ]; then flags+=(-march=x86-64-v4); fi
 status=0
 ruff check || status=1
 ruff format --check || status=1
-mypy || status=1
+mypy &
+types=$!
 PYTHONPATH=python lint-imports --no-cache || status=1
 actionlint || status=1
 python scripts/check_includes.py || status=1
@@ -33,4 +34,5 @@ find cpp bench tests -name '*.[ch]pp' -exec clang-format --dry-run --Werror {} +
   done
   find cpp/cpu bench tests -name '*.cpp'
 } | xargs -P 2 -I FILE clang-tidy --quiet --header-filter="^$PWD/(cpp|bench|tests)/" FILE -- "${flags[@]}" || status=1
+wait $types || status=1
 exit $status

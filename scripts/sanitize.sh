@@ -7,8 +7,11 @@ cd "$(dirname "$0")/.."
 # The second-best instruction set, since the wheel's tests cover the best.
 variant=baseline
 if grep -qw avx512vl /proc/cpuinfo; then variant=avx2; fi
+# Line numbers and the check of scopes add half again to the compile, so they are for a release.
+flags=-fno-sanitize-address-use-after-scope
+if [ -n "${BETASTAR_RELEASE:-}" ]; then flags=-g1; fi
 rm -rf build/sanitized
-.venv/bin/python -m pip install --quiet --no-deps --target build/sanitized . \
+.venv/bin/python -m pip install --quiet --no-deps --target build/sanitized . -C cmake.define.CMAKE_CXX_FLAGS=$flags \
   -C cmake.define.BETASTAR_SANITIZE=ON -C cmake.define.BETASTAR_VARIANTS=$variant -C install.strip=false
 
 # The interpreter keeps memory until it exits, so leaks have a test of their own. The sanitizer must find the C++

@@ -45,6 +45,19 @@ def everyday(options: Namespace) -> None:
     print_table("Everyday frontiers, used in tuning", note, header, rows(TUNED))
 
 
+def tall(options: Namespace) -> None:
+    def rows() -> Iterator[Row]:
+        for size in (300,) if options.quick else (1000, 10_000):
+            table = np.random.default_rng(0).dirichlet([1] * 3, size)
+            for tol in (None, 1e-5):
+                seconds, curve = best_time(partial(bs.frontier, table, tol=tol), options.budget)
+                most = max(point.clusters for point in curve[:-1])
+                yield f"{size:,}", tol or "default", duration(seconds), len(curve), f"{most:,}", curve.converged
+
+    header = ["Rows", "`tol`", "Time", "Points", "Most clusters", "Converged"]
+    print_table("A continuum", "The adaptive frontier of random rows with three columns.", header, rows())
+
+
 def _annealed(table: Array, betas: Array) -> Array:
     return numpy_ib.reverse_annealing(numpy_ib.Problem(table), betas)
 
