@@ -71,7 +71,7 @@ Point PrunedSolver::on_stand_in(FunctionRef<Point(Solver&)> search) {
 SharedEncoder PrunedSolver::updated_on_whole(const Point& rough) {
   const bool soft = rough.sparse() || (rough.encoder->as<SoftmaxEncoder>() != nullptr && rough.clusters() > 1);
   if (!soft || !options_.alone || options_.alpha < 1 || rough.beta <= 0) return nullptr;
-  const SharedEncoder encoder = by_row(rough.encoder, pruned_, context());
+  SharedEncoder encoder = by_row(rough.encoder, pruned_, context());
   if (context().out_of_time()) return encoder;
   // On distilgpt2's table this wins about 1.5e-3 bits, and a second update 3e-4.
   return std::make_shared<SparseEncoder>(encoder->as<SparseEncoder>()->updated(table(), rough.beta, context()));
