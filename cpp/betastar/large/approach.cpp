@@ -8,7 +8,7 @@ namespace {
 // In log beta.
 constexpr double kLongestMove = 0.3;
 constexpr double kShortMove = 0.02;
-constexpr double kShareOfWayBack = 0.6;
+constexpr double kShareOfWayBack = 0.6;  // of a move that crossed the target; not tuned
 // One secant changes the response by no more than this factor.
 constexpr double kMostRevision = 4;
 constexpr Index kMostMoves = 100;

@@ -14,7 +14,8 @@ inline constexpr double kCellsForLoosest = 1.5e5;
 // It also rises as the cube of the work spent on one beta, to the same limit at this much, which is a few seconds. On a
 // 4-regular graph of 5,000 nodes at beta 0.8, rounds were still gaining 1e-7 after three minutes.
 inline constexpr double kWorkForLoosest = 1e11;
-// On an adaptive frontier it starts at this share of the resolution, within the same limit.
+// On an adaptive frontier it starts at this share of the resolution, within the same limit. On 10,000 rows of three
+// columns that halves the time of the points with over 256 clusters, and loses about 1e-5 bits at each.
 inline constexpr double kShareOfResolution = 0.03;
 inline constexpr double kBirthToUpdateTime = 2;  // for the same nominal work
 

@@ -80,7 +80,8 @@ inline constexpr double kKeptPerHeld = 3;
 inline constexpr Index kPricingSteps = 40;
 inline constexpr Index kScreenSteps = 20;
 inline constexpr Index kMostExtraStarts = 48;
-// The factor by which searches that keep finding columns may widen.
+// The factor by which searches that keep finding columns may widen. On a curve, 8 took up to a third longer on five
+// tables of 1,500 to 6,000 rows, and gained 2e-7 bits at most.
 inline constexpr Index kMostWideningAlone = 8;
 inline constexpr Index kMostWideningOnCurve = 2;
 // See AscentPlan. On a curve, 4 changes neither misses nor time.
